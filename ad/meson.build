@@ -29,20 +29,21 @@ ad_private = include_directories('src', 'src/kernels')
 # One source, compiled for each type and instruction set. device.c chooses at run time.
 variants = {'f64': ['-DREAL_BITS=64'], 'f32': ['-DREAL_BITS=32']}
 if host_machine.cpu_family() == 'x86_64'
-  avx2 = ['-DREAL_BITS=32', '-mavx2', '-mfma', '-DDIRECT_PRODUCT', '-DONEDNN']
+  avx2 = ['-DREAL_BITS=32', '-DVECTORS', '-mavx2', '-mfma']
   libmvec = cc.find_library('mvec', required: false)
   if cc.get_id() == 'gcc' and cc.has_function('_ZGVdN8vv_atan2f', dependencies: libmvec)
     avx2 += '-DVECTOR_LIBM'
     ad_libraries += libmvec
   endif
-  variants += {'avx2': avx2}
+  variants += {'avx2': avx2,
+    'avx512': avx2 + ['-mavx512f', '-mavx512dq', '-mavx512vl', '-mprefer-vector-width=512']}
 endif
 
 kernel_objects = []
 foreach variant, arguments : variants
   sources = []
   foreach name : ['activate', 'adamw', 'convolve', 'index', 'map', 'product', 'reduce',
-                  'rows', 'table', 'uniform'] + (variant == 'avx2' ? ['direct_product', 'onednn'] : [])
+                  'rows', 'table', 'uniform'] + ('-DVECTORS' in arguments ? ['tiled_product'] : [])
     sources += 'src/kernels/cpu' / name + '.c'
   endforeach
   kernel_objects += static_library('kernels_' + variant, sources,
@@ -64,7 +65,7 @@ ad_library = both_libraries('dualtape-ad',
   'src/profile.c', 'src/random.c', 'src/shape.c', 'src/tape.c', 'src/tensor.c',
   'src/ops/attention.c', 'src/ops/elementwise.c', 'src/ops/gather.c', 'src/ops/image.c',
   'src/ops/layout.c', 'src/ops/linear.c', 'src/ops/matmul.c', 'src/ops/norm.c', 'src/ops/reduce.c',
-  'src/ops/softmax.c', 'src/kernels/arena.c', 'src/kernels/cpu/device.c',
+  'src/ops/softmax.c', 'src/kernels/arena.c', 'src/kernels/cpu/device.c', 'src/kernels/cpu/onednn.c',
   c_args: nvcc.found() ? ['-DCUDA_MODULE="@0@"'.format(cuda_module_name)] : [],
   build_rpath: '$ORIGIN/src/kernels/cuda',
   objects: kernel_objects, include_directories: [ad_public, ad_private], dependencies: ad_libraries,

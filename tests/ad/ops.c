@@ -188,7 +188,8 @@ TEST_EACH(kernels_match_the_general_rules_in_float64, COUNT(cases))
 {
     const op_case *op = &cases[_i];
     ad_tensor expected = everything(op, tape, AD_F64, AD_ON_TAPE);
-    const ad_device *devices[] = {ad_cpu(), ad_cpu_plain(), other_device()};
+    const ad_device *devices[] = {ad_cpu_with(AD_PLAIN), ad_cpu_with(AD_AVX2),
+                                  ad_cpu_with(AD_AVX512), other_device()};
     for (int i = 0; i < COUNT(devices); i++) {
         ad_tape *other = ad_tape_create(devices[i], NULL);
         double scale = 1 + largest(expected);
@@ -201,19 +202,28 @@ TEST_EACH(kernels_match_the_general_rules_in_float64, COUNT(cases))
     }
 }
 
-TEST(products_of_random_shapes_match_float64)
+TEST_EACH(products_of_random_shapes_match_float64, AD_AVX512 + 1)
 {
-    for (int64_t trial = 0; trial < 60; trial++) {
+    ad_tape *own = ad_tape_create(ad_cpu_with(_i), NULL);
+    for (int64_t trial = 0; trial < 120; trial++) {
         ad_key key = ad_seed((uint64_t)trial);
-        int64_t most = trial < 50 ? 40 : 600;
-        int64_t m = 1 + ad_random_index(key, 0, most), n = 1 + ad_random_index(key, 1, most),
-                k = 1 + ad_random_index(key, 2, most);
-        op_case op = {"matmul", matmul_case, UNIT, {S(m, k), S(k, n), {.rank = -1}}};
+        int64_t sizes[3];
+        for (int i = 0; i < 3; i++) {
+            const int64_t most[] = {8, 80, 80, 700};
+            sizes[i] = 1 + ad_random_index(key, i, most[ad_random_index(key, 3 + i, 4)]);
+            /* Whole vectors are read in place. */
+            sizes[i] += trial % 3 == 0 ? -sizes[i] & 15 : 0;
+        }
+        op_case op = {"matmul",
+                      matmul_case,
+                      UNIT,
+                      {S(sizes[0], sizes[1]), S(sizes[1], sizes[2]), {.rank = -1}}};
         ad_tensor expected = everything(&op, tape, AD_F64, AD_OFF_TAPE);
-        ASSERT_CLOSE(everything(&op, tape, AD_F32, AD_OFF_TAPE), expected,
-                     3e-6 * largest(expected));
+        ASSERT_CLOSE(everything(&op, own, AD_F32, AD_OFF_TAPE), expected, 3e-6 * largest(expected));
         ad_tape_reset(tape);
+        ad_tape_reset(own);
     }
+    ad_tape_destroy(own);
 }
 
 TEST(a_bad_index_gives_no_number)

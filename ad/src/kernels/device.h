@@ -183,7 +183,8 @@ struct ad_device {
     int64_t breadth;
 };
 
-/* The CPU without vector extensions, against which tests check the fast kernels. */
-const ad_device *ad_cpu_plain(void);
+/* The CPU with these instructions at most, so that tests reach every variant that can run here. */
+typedef enum { AD_PLAIN, AD_AVX2, AD_AVX512 } ad_instructions;
+const ad_device *ad_cpu_with(ad_instructions instructions);
 
 #endif

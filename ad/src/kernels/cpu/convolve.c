@@ -44,7 +44,7 @@ static void add_tap(ad_stream *stream, const ad_convolve_task *t, int64_t row, i
 
 void KERNEL(convolve)(ad_stream *stream, const ad_convolve_task *task)
 {
-#ifdef ONEDNN
+#ifdef VECTORS
     if (task->batch > 0) {
         ad_onednn_convolve(stream, task);
         return;

@@ -5,7 +5,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
-extern const ad_kernels ad_cpu_f64_table, ad_cpu_f32_table, ad_cpu_avx2_table;
+extern const ad_kernels ad_cpu_f64_table, ad_cpu_f32_table, ad_cpu_avx2_table, ad_cpu_avx512_table;
 
 /* Huge pages spare large arrays most of their page faults and TLB misses. The kernel may decline.
  */
@@ -33,18 +33,23 @@ static const char *move(void *to, const void *from, size_t bytes)
         "cpu", true, allocate, free, move, move, &(f32_table), &ad_cpu_f64_table, 1 \
     }
 
-const ad_device *ad_cpu_plain(void)
+const ad_device *ad_cpu_with(ad_instructions instructions)
 {
     static const ad_device plain = CPU_DEVICE(ad_cpu_f32_table);
+#ifdef __x86_64__
+    static const ad_device avx2 = CPU_DEVICE(ad_cpu_avx2_table),
+                           avx512 = CPU_DEVICE(ad_cpu_avx512_table);
+    if (instructions >= AD_AVX512 && __builtin_cpu_supports("avx512dq") &&
+        __builtin_cpu_supports("avx512vl"))
+        return &avx512;
+    if (instructions >= AD_AVX2 && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
+        return &avx2;
+#endif
+    (void)instructions;
     return &plain;
 }
 
 const ad_device *ad_cpu(void)
 {
-#ifdef __x86_64__
-    static const ad_device avx2 = CPU_DEVICE(ad_cpu_avx2_table);
-    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
-        return &avx2;
-#endif
-    return ad_cpu_plain();
+    return ad_cpu_with(AD_AVX512);
 }

@@ -1,7 +1,6 @@
-/* Matrix products: BLAS, or the direct kernel where that is faster. */
-#include "direct_product.h"
+/* Matrix products: our own kernel in the variants that have vectors, and BLAS in the others. */
 #include "serial.h"
-#include "variant.h"
+#include "tiled_product.h"
 
 #include <cblas.h>
 
@@ -11,30 +10,24 @@
 #define GEMM cblas_sgemm
 #endif
 
-static void blas_product(const ad_product_task *task)
-{
-    int threads = serial_begin();
-    GEMM(CblasRowMajor, task->a.transposed ? CblasTrans : CblasNoTrans,
-         task->b.transposed ? CblasTrans : CblasNoTrans, (int)task->m, (int)task->n, (int)task->k,
-         1, task->a.data, (int)task->a.stride, task->b.data, (int)task->b.stride,
-         task->accumulate ? 1 : 0, task->c.data, (int)task->c.stride);
-    serial_end(threads);
-}
-
-static void one_product(const ad_product_task *task)
+static void one_product(ad_stream *stream, const ad_product_task *task)
 {
     if (task->k == 0) {
         for (int64_t i = 0; i < task->m && !task->accumulate; i++)
             memset((real *)task->c.data + i * task->c.stride, 0, (size_t)task->n * sizeof(real));
         return;
     }
-#ifdef DIRECT_PRODUCT
-    if (ad_direct_product_suits(task)) {
-        ad_direct_product(task);
-        return;
-    }
+#ifdef VECTORS
+    KERNEL(tiled_product)(stream, task);
+#else
+    (void)stream;
+    int threads = serial_begin();
+    GEMM(CblasRowMajor, task->a.transposed ? CblasTrans : CblasNoTrans,
+         task->b.transposed ? CblasTrans : CblasNoTrans, (int)task->m, (int)task->n, (int)task->k,
+         1, task->a.data, (int)task->a.stride, task->b.data, (int)task->b.stride,
+         task->accumulate ? 1 : 0, task->c.data, (int)task->c.stride);
+    serial_end(threads);
 #endif
-    blas_product(task);
 }
 
 static real *member(const ad_matrix *matrix, int64_t i, int64_t group)
@@ -57,7 +50,7 @@ void KERNEL(product)(ad_stream *stream, const ad_product_task *task)
             one.a.data = member(&task->a, i, group);
             one.b.data = member(&task->b, i, group);
             one.c.data = member(&task->c, i, group);
-            one_product(&one);
+            one_product(stream, &one);
         }
     }
 }
