@@ -61,7 +61,7 @@ endif
 
 ad_library = both_libraries('dualtape-ad',
   'src/apply.c', 'src/backward.c', 'src/block.c', 'src/check.c', 'src/devices.c', 'src/error.c',
-  'src/forward.c',
+  'src/forward.c', 'src/gradients.c', 'src/release.c',
   'src/profile.c', 'src/random.c', 'src/shape.c', 'src/tape.c', 'src/tensor.c',
   'src/ops/attention.c', 'src/ops/elementwise.c', 'src/ops/gather.c', 'src/ops/image.c',
   'src/ops/layout.c', 'src/ops/linear.c', 'src/ops/matmul.c', 'src/ops/norm.c', 'src/ops/reduce.c',

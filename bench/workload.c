@@ -44,12 +44,14 @@ static meanflow_domain parse_domain(char *text, const char *classes)
 static void make_rows(void)
 {
     static int32_t labels[ROWS];
-    int64_t count = ROWS * model->domain.space.point_size;
-    float *points = malloc((size_t)count * sizeof(float));
-    require(points &&
-            ad_read(meanflow_noise(model, tape, ad_seed(1), ROWS), AD_F32, points, count));
-    for (int i = 0; i < ROWS; i++)
+    int64_t size = model->domain.space.point_size;
+    float *points = malloc((size_t)(ROWS * size) * sizeof(float));
+    for (int i = 0; i < ROWS; i++) {
+        ad_tape_reset(tape);
+        require(points && ad_read(meanflow_noise(model, tape, ad_skip_rows(ad_seed(1), i), 1),
+                                  AD_F32, points + i * size, size));
         labels[i] = (int32_t)ad_random_index(ad_seed(2), i, model->domain.classes);
+    }
     data = (meanflow_data){ROWS, points, .labels = labels};
 }
 

@@ -2,9 +2,10 @@ meanflow_public = include_directories('include')
 
 # Training, sampling and runs. It links no table reader, plotting or MPI.
 meanflow_library = both_libraries('dualtape-meanflow',
-  'src/batch.c', 'src/comparison.c', 'src/data.c', 'src/density.c', 'src/field.c', 'src/generator.c',
+  'src/batch.c', 'src/comparison.c', 'src/counter.c', 'src/data.c', 'src/density.c', 'src/field.c', 'src/generator.c',
   'src/mmd.c', 'src/model.c', 'src/networks.c', 'src/objective.c', 'src/parts.c', 'src/run.c',
-  'src/run_json.c', 'src/sampler.c', 'src/schema.c', 'src/settings.c', 'src/team.c', 'src/trainer.c',
+  'src/run_json.c', 'src/sampler.c', 'src/schema.c', 'src/settings.c', 'src/sums.c',
+  'src/team.c', 'src/trainer.c',
   'src/objectives/alpha_flow.c', 'src/objectives/consistency.c', 'src/objectives/eulerian.c',
   'src/objectives/fm.c', 'src/objectives/imf.c', 'src/objectives/lagrangian.c',
   'src/objectives/meanflow.c', 'src/objectives/meanflow_mt.c', 'src/objectives/semigroup.c',

@@ -21,7 +21,7 @@ test_environment = {'MEANFLOW': meanflow_program.full_path(), 'WORKLOAD': worklo
 count_allocations = ['-Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=aligned_alloc']
 
 test_programs = {}
-foreach name : ['ad/ops', 'ad/values', 'ad/modes', 'ad/tape', 'nn/layers', 'nn/files',
+foreach name : ['ad/ops', 'ad/values', 'ad/modes', 'ad/tape', 'ad/blocks', 'nn/layers', 'nn/files',
                 'manifold/properties', 'manifold/cases', 'meanflow/objectives', 'meanflow/trainer',
                 'meanflow/metrics', 'meanflow/golden', 'meanflow/generator',
                 'program/tables', 'program/columns', 'program/commands', 'program/images',

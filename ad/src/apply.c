@@ -143,6 +143,17 @@ static void compute_value(ad_call *call)
     ad_kernels_end(tape, op->name, began);
 }
 
+/* Returns the mode that the caller restores. */
+static ad_mode begin_tangent(ad_tape *tape)
+{
+    ad_mode mode = tape->mode;
+    tape->mode.tangents_paused = true;
+    tape->mode.transient = tape->tangents == AD_TRANSIENT;
+    if (tape->tangents != AD_ON_TAPE)
+        tape->mode.cut = off_tape_tangent;
+    return mode;
+}
+
 /* The chain rule: the sum of the moving inputs' shares. */
 static void compute_tangent(ad_node *node)
 {
@@ -152,10 +163,7 @@ static void compute_tangent(ad_node *node)
         ad_reject(call, "forward mode reached an op that has no JVP");
         return;
     }
-    ad_mode mode = tape->mode;
-    tape->mode.tangents_paused = true;
-    if (tape->tangents == AD_OFF_TAPE)
-        tape->mode.cut = off_tape_tangent;
+    ad_mode mode = begin_tangent(tape);
 
     ad_tensor sum = AD_NONE;
     for (int i = 0; i < call->count; i++) {
@@ -198,7 +206,9 @@ ad_tensor ad_linear_rule(const ad_call *call, int input, ad_tensor d)
 static void *prepare_tangent(ad_node *node, void **tangents)
 {
     const ad_call *call = &node->call;
+    ad_mode mode = begin_tangent(call->tape);
     ad_node *tangent = ad_leaf(call->tape, call->result.dtype, call->result.shape);
+    call->tape->mode = mode;
     if (!tangent)
         return NULL;
     tangent->differentiable = node->differentiable;

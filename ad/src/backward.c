@@ -1,4 +1,4 @@
-/* Reverse mode: one walk back over the tape, from an output to its targets. */
+#include "backward.h"
 #include "fused.h"
 
 #include <string.h>
@@ -7,32 +7,12 @@ static const char off_tape_gradient[] =
     "a gradient that was computed off the tape. Pass that gradient through ad_stop_gradient, or "
     "compute it with AD_ON_TAPE";
 
-typedef struct {
-    ad_tensor cotangent; /* the sum so far */
-    void *gradient; /* a parameter's place in the gradient block, which takes its shares instead */
-    bool needed;    /* it is a target, or depends on one */
-    bool exclusive; /* nothing else refers to the cotangent, so a kernel may add to it */
-} slot_state;
+/* Cotangents of this size in all are not worth freeing. */
+enum { CACHED_BYTES = 1 << 19 };
 
-typedef struct {
-    ad_tape *tape;
-    uint32_t first, last;
-    uint32_t
-        lowest; /* the last slot that the walk passes through: not the first, if that is a target */
-    slot_state *states; /* of the slots from first to last */
-    bool use_kernels;   /* the gradients will not be differentiated */
-} backward_pass;
-
-static slot_state *state_of(const backward_pass *pass, ad_tensor x)
+static bool is_needed(const ad_backward_pass *pass, ad_tensor x)
 {
-    return x.tape && x.slot >= pass->first && x.slot <= pass->last
-               ? &pass->states[x.slot - pass->first]
-               : NULL;
-}
-
-static bool is_needed(const backward_pass *pass, ad_tensor x)
-{
-    const slot_state *state = state_of(pass, x);
+    const ad_slot_state *state = ad_state_of(pass, x);
     return state && state->needed;
 }
 
@@ -42,24 +22,33 @@ static void *data_of(ad_tensor x)
     return node ? node->call.result.data : NULL;
 }
 
-static void add_share(const backward_pass *pass, ad_tensor x, ad_tensor share)
+/* A parameter's place in the gradient block, once it is this pass's turn to add to it. */
+static void *claim_gradient(const ad_backward_pass *pass, const ad_slot_state *state)
+{
+    if (pass->turns.wait)
+        pass->turns.wait(pass->turns.context, state->offset, pass->block_end);
+    return ad_block_slice(pass->gradients, state->offset, 0).memory;
+}
+
+static void add_share(const ad_backward_pass *pass, ad_tensor x, ad_tensor share)
 {
     if (ad_is_none(share))
         return;
-    slot_state *state = state_of(pass, x);
+    ad_slot_state *state = ad_state_of(pass, x);
     share = ad_sum_to(share, ad_shape_of(x));
     if (ad_dtype_of(share) != ad_dtype_of(x))
         ad_fail(pass->tape, "reverse mode: a VJP returned a cotangent of the wrong type");
-    if (state->gradient) {
-        ad_map_flat(pass->tape, ad_dtype_of(x), ad_count(x), state->gradient, AD_FORMULA_ADD,
-                    state->gradient, data_of(share), 0, 0);
+    if (state->in_block) {
+        void *gradient = claim_gradient(pass, state);
+        ad_map_flat(pass->tape, ad_dtype_of(x), ad_count(x), gradient, AD_FORMULA_ADD, gradient,
+                    data_of(share), 0, 0);
         return;
     }
     state->exclusive = !ad_is_none(state->cotangent);
     state->cotangent = state->exclusive ? ad_add(state->cotangent, share) : share;
 }
 
-static void through_rules(const backward_pass *pass, const ad_call *call, ad_tensor cotangent)
+static void through_rules(const ad_backward_pass *pass, const ad_call *call, ad_tensor cotangent)
 {
     if (!call->op->vjp) {
         ad_reject(call, "reverse mode reached an op that has no VJP");
@@ -70,7 +59,8 @@ static void through_rules(const backward_pass *pass, const ad_call *call, ad_ten
             add_share(pass, call->in[i], call->op->vjp(call, i, cotangent));
 }
 
-static void through_definition(const backward_pass *pass, const ad_node *node, ad_tensor cotangent)
+static void through_definition(const ad_backward_pass *pass, const ad_node *node,
+                               ad_tensor cotangent)
 {
     const ad_call *call = &node->call;
     ad_tensor inputs[AD_MAX_INPUTS], targets[AD_MAX_INPUTS], shares[AD_MAX_INPUTS];
@@ -91,7 +81,7 @@ static void through_definition(const backward_pass *pass, const ad_node *node, a
             add_share(pass, call->in[i], shares[next++]);
 }
 
-static void through_kernel(const backward_pass *pass, const ad_node *node, ad_tensor cotangent)
+static void through_kernel(const ad_backward_pass *pass, const ad_node *node, ad_tensor cotangent)
 {
     const ad_call *call = &node->call;
     ad_tape *tape = pass->tape;
@@ -100,15 +90,17 @@ static void through_kernel(const backward_pass *pass, const ad_node *node, ad_te
     for (int i = 0; i < call->count; i++) {
         if (!is_needed(pass, call->in[i]))
             continue;
-        const slot_state *state = state_of(pass, call->in[i]);
+        const ad_slot_state *state = ad_state_of(pass, call->in[i]);
         ad_node *sum = state->exclusive ? ad_node_of(state->cotangent, call->op->name) : NULL;
-        if (!sum && !state->gradient)
+        if (!sum && !state->in_block)
             sum = fresh[i] = ad_leaf(tape, call->operand[i]->dtype, call->operand[i]->shape);
         if (sum) {
             sum->differentiable = true;
             sum->cut = off_tape_gradient;
+            sinks[i] = (ad_sink){sum->call.result.data, !fresh[i]};
         }
-        sinks[i] = (ad_sink){sum ? sum->call.result.data : state->gradient, !fresh[i]};
+        if (state->in_block)
+            sinks[i] = (ad_sink){claim_gradient(pass, state), true};
     }
     size_t scratch = tape->scratch.position;
     double began = ad_kernels_begin(tape);
@@ -120,12 +112,12 @@ static void through_kernel(const backward_pass *pass, const ad_node *node, ad_te
     for (int i = 0; i < call->count; i++) {
         if (fresh[i]) {
             add_share(pass, call->in[i], fresh[i]->call.out);
-            state_of(pass, call->in[i])->exclusive = true;
+            ad_state_of(pass, call->in[i])->exclusive = true;
         }
     }
 }
 
-static bool depends_on_target(const backward_pass *pass, const ad_node *node)
+static bool depends_on_target(const ad_backward_pass *pass, const ad_node *node)
 {
     /* A cut leaf has lost its inputs, so it may depend on anything before it. */
     bool depends = node->cut && !node->call.op;
@@ -134,136 +126,77 @@ static bool depends_on_target(const backward_pass *pass, const ad_node *node)
     return depends && node->differentiable;
 }
 
-/* The targets are marked as needed beforehand. */
-static void walk(const backward_pass *pass, ad_tensor y, ad_tensor cotangent)
+/* Keeps only the cotangents of the slots below `end`, if they are a small part of what was made
+ * since the mark. Returns the position at which to look again: far enough on to pay for looking. */
+static size_t free_spent_cotangents(const ad_backward_pass *pass, ad_mark mark, uint32_t end)
+{
+    ad_tape *tape = pass->tape;
+    size_t live = 0;
+    int count = 0;
+    for (uint32_t slot = 0; slot < end; slot++) {
+        if (!ad_is_none(pass->states[slot].cotangent)) {
+            live += ad_bytes(&ad_node_at(tape, slot)->call.result);
+            count++;
+        }
+    }
+    if (tape->tensors.position - mark.device_memory > 8 * live) {
+        ad_tensor *keep = ad_tape_buffer(tape, (size_t)count * sizeof(ad_tensor));
+        for (uint32_t slot = 0, i = 0; keep && slot < end; slot++)
+            if (!ad_is_none(pass->states[slot].cotangent))
+                keep[i++] = pass->states[slot].cotangent;
+        mark.host_memory = tape->host.position; /* spares `keep` */
+        ad_tape_release(mark, keep, count);
+        for (uint32_t slot = 0, i = 0; keep && slot < end; slot++)
+            if (!ad_is_none(pass->states[slot].cotangent))
+                pass->states[slot].cotangent = keep[i++];
+    }
+    return tape->tensors.position + (size_t)end * 256;
+}
+
+void ad_walk_back(ad_backward_pass *pass, ad_tensor y, ad_tensor cotangent)
 {
     ad_tape *tape = pass->tape;
     for (uint32_t slot = pass->first; slot <= pass->last; slot++)
         pass->states[slot - pass->first].needed |= depends_on_target(pass, ad_node_at(tape, slot));
+    const ad_mark mark = ad_tape_mark(tape);
     if (is_needed(pass, y))
         add_share(pass, y, cotangent);
 
-    for (uint32_t slot = pass->last + 1; slot-- > pass->lowest && !tape->failed;) {
+    /* Without a block, the first slot is a target. */
+    const uint32_t lowest = pass->gradients.memory ? 0 : pass->first + 1;
+    size_t tidy_at = pass->gradients.memory ? mark.device_memory + CACHED_BYTES : SIZE_MAX;
+    for (uint32_t slot = pass->last + 1; slot-- > lowest && !tape->failed;) {
         const ad_node *node = ad_node_at(tape, slot);
-        ad_tensor d = pass->states[slot - pass->first].cotangent;
-        if (ad_is_none(d) || !depends_on_target(pass, node))
+        const ad_slot_state *state = &pass->states[slot - pass->first];
+        if (ad_is_none(state->cotangent) || !depends_on_target(pass, node))
             continue;
+        pass->block_end = state->block_end;
         if (node->cut)
             ad_fail(tape, "a gradient reached %s", node->cut);
         else if (!node->fused)
-            through_rules(pass, &node->call, d);
+            through_rules(pass, &node->call, state->cotangent);
         else if (pass->use_kernels)
-            through_kernel(pass, node, d);
+            through_kernel(pass, node, state->cotangent);
         else
-            through_definition(pass, node, d);
+            through_definition(pass, node, state->cotangent);
+        if (tape->tensors.position > tidy_at)
+            tidy_at = free_spent_cotangents(pass, mark, slot);
     }
 }
 
-/* Switches the tape's mode, which the caller restores. False after an error. */
-static bool begin_pass(backward_pass *pass, ad_tensor y, uint32_t first, ad_recording recording)
+bool ad_begin_pass(ad_backward_pass *pass, ad_tensor y, uint32_t first, ad_recording recording)
 {
     ad_tape *tape = y.tape;
     first = first < y.slot ? first : y.slot;
-    size_t bytes = (y.slot - first + 1) * sizeof(slot_state);
+    size_t bytes = (y.slot - first + 1) * sizeof(ad_slot_state);
     bool moving = tape->perturbation && !tape->mode.tangents_paused;
-    *pass = (backward_pass){tape,
-                            first,
-                            y.slot,
-                            first + 1,
-                            ad_take(tape, &tape->host, bytes),
-                            recording == AD_OFF_TAPE && !moving};
+    *pass = (ad_backward_pass){tape, first, y.slot, ad_take(tape, &tape->host, bytes),
+                               recording != AD_ON_TAPE && !moving};
     if (!pass->states)
         return false;
     memset(pass->states, 0, bytes);
     tape->mode.backward = true;
-    if (recording == AD_OFF_TAPE)
+    if (recording != AD_ON_TAPE)
         tape->mode.cut = off_tape_gradient;
     return true;
-}
-
-static uint32_t first_target(ad_tape *tape, const ad_tensor *inputs, int count)
-{
-    uint32_t first = UINT32_MAX;
-    for (int i = 0; i < count; i++) {
-        const ad_node *node = inputs[i].tape == tape ? ad_node_of(inputs[i], "ad_vjp") : NULL;
-        if (!node || !node->differentiable)
-            ad_fail(tape,
-                    "cannot differentiate by input %d: pass it through ad_variable, on the "
-                    "output's tape, "
-                    "before computing with it",
-                    i + 1);
-        first = inputs[i].slot < first ? inputs[i].slot : first;
-    }
-    return first;
-}
-
-void ad_vjp(ad_tensor y, ad_tensor cotangent, const ad_tensor *inputs, int count,
-            ad_recording recording, ad_tensor *gradients)
-{
-    ad_tape *tape = y.tape;
-    backward_pass pass = {0};
-    if (ad_node_of(y, "ad_vjp")) {
-        if (cotangent.tape != tape || !ad_shape_equal(ad_shape_of(y), ad_shape_of(cotangent)))
-            ad_fail(tape, "ad_vjp: %s cannot have the cotangent %s",
-                    ad_describe(ad_dtype_of(y), ad_shape_of(y)).text,
-                    ad_describe(ad_dtype_of(cotangent), ad_shape_of(cotangent)).text);
-        ad_mode mode = tape->mode;
-        if (begin_pass(&pass, y, first_target(tape, inputs, count), recording)) {
-            for (int i = 0; i < count; i++)
-                if (state_of(&pass, inputs[i]))
-                    state_of(&pass, inputs[i])->needed = true;
-            walk(&pass, y, cotangent);
-        }
-        tape->mode = mode;
-    }
-    for (int i = 0; i < count; i++) {
-        const slot_state *state = pass.states ? state_of(&pass, inputs[i]) : NULL;
-        gradients[i] =
-            state && !ad_is_none(state->cotangent) ? state->cotangent : ad_zeros_like(inputs[i]);
-    }
-}
-
-static ad_tensor unit_cotangent(ad_tensor y, const char *user)
-{
-    if (ad_node_of(y, user) && ad_count(y) != 1)
-        return ad_fail(y.tape, "%s: the output is %s, not one number; see ad_sum_all", user,
-                       ad_describe(ad_dtype_of(y), ad_shape_of(y)).text);
-    return ad_ones_like(y);
-}
-
-ad_tensor ad_grad(ad_tensor y, ad_tensor x, ad_recording recording)
-{
-    ad_tensor gradient;
-    ad_vjp(y, unit_cotangent(y, "ad_grad"), &x, 1, recording, &gradient);
-    return gradient;
-}
-
-void ad_backward(ad_tensor loss, ad_block weights, ad_block gradients)
-{
-    ad_tape *tape = loss.tape;
-    if (!ad_node_of(loss, "ad_backward") ||
-        !ad_blocks_match(tape, "ad_backward", weights, gradients))
-        return;
-    ad_mark mark = ad_tape_mark(tape);
-    ad_mode mode = tape->mode;
-    tape->mode.tangents_paused = true;
-    ad_tensor one = unit_cotangent(loss, "ad_backward");
-    backward_pass pass;
-    if (begin_pass(&pass, loss, 0, AD_OFF_TAPE)) {
-        size_t bytes = (size_t)weights.count * ad_dtype_size(weights.dtype);
-        for (uint32_t slot = 0; slot <= loss.slot; slot++) {
-            const ad_node *node = ad_node_at(tape, slot);
-            uintptr_t offset = (uintptr_t)node->call.result.data - (uintptr_t)weights.memory;
-            if (!node->parameter || offset >= bytes)
-                continue;
-            if (offset + ad_bytes(&node->call.result) > bytes)
-                ad_fail(tape, "ad_backward: a parameter lies only partly in the block of weights");
-            pass.states[slot] =
-                (slot_state){.gradient = (char *)gradients.memory + offset, .needed = true};
-        }
-        pass.lowest = 0;
-        walk(&pass, loss, one);
-    }
-    tape->mode = mode;
-    ad_tape_release(mark, NULL, 0);
 }

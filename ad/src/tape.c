@@ -11,7 +11,7 @@ ad_tape *ad_tape_create(const ad_device *device, ad_error *error)
         ad_error_set(error, "cannot make a tape: %s", device ? "out of memory" : "no device");
         return NULL;
     }
-    tape->device = tape->tensors.device = tape->scratch.device = device;
+    tape->device = tape->tensors.device = tape->transients.device = tape->scratch.device = device;
     tape->host.device = ad_cpu();
 
     return tape;
@@ -22,6 +22,7 @@ void ad_tape_destroy(ad_tape *tape)
     if (!tape)
         return;
     ad_arena_destroy(&tape->tensors);
+    ad_arena_destroy(&tape->transients);
     ad_arena_destroy(&tape->scratch);
     ad_arena_destroy(&tape->host);
     for (uint32_t i = 0; i < tape->page_count; i++)
@@ -30,16 +31,12 @@ void ad_tape_destroy(ad_tape *tape)
     free(tape);
 }
 
-static void rewind_to(ad_mark mark)
-{
-    mark.tape->count = mark.slots;
-    ad_arena_rewind(&mark.tape->tensors, mark.device_memory);
-    ad_arena_rewind(&mark.tape->host, mark.host_memory);
-}
-
 void ad_tape_reset(ad_tape *tape)
 {
-    rewind_to((ad_mark){.tape = tape});
+    tape->count = 0;
+    ad_arena_rewind(&tape->tensors, 0);
+    ad_arena_rewind(&tape->transients, 0);
+    ad_arena_rewind(&tape->host, 0);
     tape->perturbation = 0;
     tape->mode = (ad_mode){0};
     tape->failed = false;
@@ -62,7 +59,8 @@ const ad_device *ad_tape_device(const ad_tape *tape)
 
 size_t ad_tape_capacity(const ad_tape *tape)
 {
-    return tape->tensors.capacity + tape->scratch.capacity + tape->host.capacity;
+    return tape->tensors.capacity + tape->transients.capacity + tape->scratch.capacity +
+           tape->host.capacity;
 }
 
 ad_tensor ad_fail(ad_tape *tape, const char *format, ...)
@@ -79,18 +77,19 @@ ad_tensor ad_fail(ad_tape *tape, const char *format, ...)
 
 /* ---- Nodes and their memory ---- */
 
-static bool is_live(const ad_tape *tape, uint32_t slot, uint32_t serial)
-{
-    return slot < tape->count && ad_node_at(tape, slot)->call.out.serial == serial;
-}
-
 ad_node *ad_node_of(ad_tensor x, const char *user)
 {
     if (!x.tape || x.tape->failed)
         return NULL;
-    if (is_live(x.tape, x.slot, x.serial))
+    if (!ad_is_live(x.tape, x.slot, x.serial))
+        ad_fail(x.tape, "%s: a tensor is stale: ad_tape_reset or ad_tape_release freed it", user);
+    else if (ad_node_at(x.tape, x.slot)->released)
+        ad_fail(x.tape,
+                "%s: ad_release_tangents freed a tangent that is needed; begin the JVP with "
+                "AD_OFF_TAPE, not AD_TRANSIENT",
+                user);
+    else
         return ad_node_at(x.tape, x.slot);
-    ad_fail(x.tape, "%s: a tensor is stale: ad_tape_reset or ad_tape_release freed it", user);
     return NULL;
 }
 
@@ -118,7 +117,8 @@ ad_node *ad_node_push(ad_tape *tape)
     if (++tape->last_serial == 0) /* 0 marks a failed tensor */
         tape->last_serial = 1;
     ad_node *node = ad_node_at(tape, tape->count);
-    *node = (ad_node){.call = {.tape = tape, .out = {tape, tape->count, tape->last_serial}}};
+    *node = (ad_node){.call = {.tape = tape, .out = {tape, tape->count, tape->last_serial}},
+                      .transient = tape->mode.transient};
     tape->count++;
     return node;
 }
@@ -143,7 +143,8 @@ bool ad_allocate(ad_tape *tape, ad_array *array)
         ad_fail(tape, "no tensor can be %s", ad_describe(array->dtype, array->shape).text);
         return false;
     }
-    array->data = ad_take(tape, &tape->tensors, ad_bytes(array));
+    array->data =
+        ad_take(tape, tape->mode.transient ? &tape->transients : &tape->tensors, ad_bytes(array));
     return array->data != NULL;
 }
 
@@ -154,73 +155,4 @@ ad_node *ad_leaf(ad_tape *tape, ad_dtype dtype, ad_shape shape)
         return NULL;
     node->call.result = (ad_array){NULL, dtype, shape};
     return ad_allocate(tape, &node->call.result) ? node : NULL;
-}
-
-/* ---- Marks ---- */
-
-ad_mark ad_tape_mark(ad_tape *tape)
-{
-    if (!tape)
-        return (ad_mark){0};
-    uint32_t last = tape->count ? ad_node_at(tape, tape->count - 1)->call.out.serial : 0;
-    return (ad_mark){tape, tape->count, last, tape->tensors.position, tape->host.position};
-}
-
-/* A kept tensor waits in scratch memory while the tape is rewound. */
-typedef struct {
-    ad_array array;
-    bool differentiable;
-} parked;
-
-static parked park(ad_tape *tape, ad_tensor x)
-{
-    const ad_node *node = ad_node_of(x, "ad_tape_release");
-    if (!node || x.tape != tape || ad_moves(tape, node)) {
-        ad_fail(tape, "ad_tape_release: cannot keep a tensor that has a tangent or another tape");
-        return (parked){0};
-    }
-    parked copy = {node->call.result, node->differentiable};
-    copy.array.data = ad_take(tape, &tape->scratch, ad_bytes(&copy.array));
-    ad_convert(tape, &node->call.result, copy.array.dtype, copy.array.data);
-    return copy;
-}
-
-static ad_tensor unpark(ad_tape *tape, const parked *copy)
-{
-    ad_node *node = ad_leaf(tape, copy->array.dtype, copy->array.shape);
-    if (!node)
-        return ad_failed(tape);
-    ad_convert(tape, &copy->array, copy->array.dtype, node->call.result.data);
-    node->differentiable = copy->differentiable;
-    node->cut = "a tensor kept by ad_tape_release, whose history is gone. Pass it through "
-                "ad_stop_gradient, or do not release it";
-    return node->call.out;
-}
-
-/* Recursion holds the parked copies, however many there are. */
-static void release_keeping(ad_mark mark, ad_tensor *keep, int count)
-{
-    if (count <= 0) {
-        rewind_to(mark);
-    } else if (ad_is_none(*keep)) {
-        release_keeping(mark, keep + 1, count - 1);
-    } else {
-        parked copy = park(mark.tape, *keep);
-        release_keeping(mark, keep + 1, count - 1);
-        *keep = unpark(mark.tape, &copy);
-    }
-}
-
-void ad_tape_release(ad_mark mark, ad_tensor *keep, int count)
-{
-    ad_tape *tape = mark.tape;
-    if (!tape || tape->failed)
-        return;
-    if (mark.slots > 0 && !is_live(tape, mark.slots - 1, mark.last_serial)) {
-        ad_fail(tape, "ad_tape_release: the mark is stale: the tape was reset or released past it");
-        return;
-    }
-    size_t scratch = tape->scratch.position;
-    release_keeping(mark, keep, count);
-    ad_arena_rewind(&tape->scratch, scratch);
 }

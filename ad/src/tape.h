@@ -13,7 +13,8 @@ typedef struct {
 
     bool differentiable; /* it depends on a variable or parameter */
     bool parameter;
-    const char *cut; /* why no gradient can pass through it, or NULL */
+    bool transient, released; /* it was made for an AD_TRANSIENT tangent; and that is freed */
+    const char *cut;          /* why no gradient can pass through it, or NULL */
 
     /* Each holds only while it equals the tape's perturbation. */
     uint32_t moves_in;        /* `tangent` is its tangent */
@@ -25,6 +26,7 @@ typedef struct {
 typedef struct {
     bool tangents_paused;
     const char *cut; /* given to every new node */
+    bool transient;  /* and so is this */
     bool backward;   /* for the profile */
 } ad_mode;
 
@@ -33,7 +35,7 @@ enum { AD_PAGE_NODES = 256 };
 struct ad_tape {
     const ad_device *device;
 
-    ad_arena tensors, scratch; /* the device's memory */
+    ad_arena tensors, transients, scratch; /* the device's memory */
     ad_arena host;
 
     ad_node **pages;
@@ -51,6 +53,11 @@ struct ad_tape {
 static inline ad_node *ad_node_at(const ad_tape *tape, uint32_t slot)
 {
     return &tape->pages[slot / AD_PAGE_NODES][slot % AD_PAGE_NODES];
+}
+
+static inline bool ad_is_live(const ad_tape *tape, uint32_t slot, uint32_t serial)
+{
+    return slot < tape->count && ad_node_at(tape, slot)->call.out.serial == serial;
 }
 
 static inline ad_tensor ad_failed(ad_tape *tape)

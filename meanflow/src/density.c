@@ -12,7 +12,7 @@ static ad_tensor divergence(const meanflow_field *field, ad_tensor z, ad_tensor 
     for (int64_t i = 0; i < space->tangent_size; i++) {
         ad_tensor axis =
             manifold_project(space, z, ad_pad(ad_ones_like(t), 1, i, space->tangent_size - i - 1));
-        ad_jvp jvp = ad_jvp_begin(tape, AD_OFF_TAPE);
+        ad_jvp jvp = ad_jvp_begin(tape, AD_TRANSIENT);
         kept[1] = meanflow_velocity(field, manifold_dual(space, z, axis), t, t);
         ad_tensor du = ad_tangent(kept[1]);
         ad_jvp_end(jvp);

@@ -1,8 +1,7 @@
-#include <dualtape/meanflow.h>
+#include "counter.h"
 
-#include <pthread.h>
+#include <dualtape/meanflow.h>
 #include <sched.h>
-#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #ifdef __x86_64__
@@ -13,45 +12,18 @@ typedef struct {
     meanflow_team *team;
     ad_tape *tape;
     pthread_t thread;
+    meanflow_counter rounds_ended;
 } member;
 
 struct meanflow_team {
     int size, started; /* `started` counts the caller too */
-    pthread_mutex_t lock;
-    pthread_cond_t changed;
-    atomic_uint rounds_begun, rounds_ended;
-    atomic_int busy;
+    meanflow_counter rounds_begun;
 
     meanflow_job job; /* NULL dismisses the team */
     void *context;
     int64_t items;
     member members[];
 };
-
-/* Waking a sleeper takes longer than a small step, so wait awake at first. Yielding meanwhile, and
- * then sleeping, leaves the processor to any other program that wants it. */
-static void await(meanflow_team *team, const atomic_uint *counter, unsigned value)
-{
-    const double busy_seconds = 1e-5, awake_seconds = 1e-3;
-    for (double began = ad_clock(), waited = 0; *counter != value && waited < awake_seconds;
-         waited = ad_clock() - began)
-        if (waited > busy_seconds)
-            sched_yield();
-    if (*counter == value)
-        return;
-    pthread_mutex_lock(&team->lock);
-    while (*counter != value)
-        pthread_cond_wait(&team->changed, &team->lock);
-    pthread_mutex_unlock(&team->lock);
-}
-
-static void advance(meanflow_team *team, atomic_uint *counter)
-{
-    pthread_mutex_lock(&team->lock);
-    ++*counter;
-    pthread_cond_broadcast(&team->changed);
-    pthread_mutex_unlock(&team->lock);
-}
 
 static void take_share(meanflow_team *team, const member *m)
 {
@@ -70,18 +42,17 @@ static void take_share(meanflow_team *team, const member *m)
 #ifdef __x86_64__
     _mm_setcsr(control);
 #endif
-    if (--team->busy == 0)
-        advance(team, &team->rounds_ended);
 }
 
 static void *serve(void *argument)
 {
-    const member *m = argument;
-    for (unsigned round = 1;; round++) {
-        await(m->team, &m->team->rounds_begun, round);
+    member *m = argument;
+    for (int64_t round = 1;; round++) {
+        meanflow_counter_await(&m->team->rounds_begun, round);
         if (!m->team->job)
             return NULL;
         take_share(m->team, m);
+        meanflow_counter_set(&m->rounds_ended, round);
     }
 }
 
@@ -91,10 +62,11 @@ bool meanflow_team_run(meanflow_team *team, meanflow_job job, void *context, int
     team->job = job;
     team->context = context;
     team->items = items;
-    team->busy = team->size;
-    advance(team, &team->rounds_begun);
+    int64_t round = team->rounds_begun.value + 1;
+    meanflow_counter_set(&team->rounds_begun, round);
     take_share(team, &team->members[0]);
-    await(team, &team->rounds_ended, team->rounds_begun);
+    for (int i = 1; i < team->size; i++)
+        meanflow_counter_await(&team->members[i].rounds_ended, round);
     for (int i = 0; i < team->size; i++)
         if (!ad_tape_ok(team->members[i].tape, error))
             return false;
@@ -111,7 +83,8 @@ static bool recruit(meanflow_team *team, const ad_device *device, ad_error *erro
 {
     for (int i = 0; i < team->size; i++) {
         member *m = &team->members[i];
-        *m = (member){team, ad_tape_create(device, error)};
+        m->team = team;
+        m->tape = ad_tape_create(device, error);
         if (!m->tape)
             return false;
         int failure = i > 0 ? pthread_create(&m->thread, NULL, serve, m) : 0;
@@ -135,8 +108,9 @@ meanflow_team *meanflow_team_create(const ad_device *device, int size, ad_error 
         return NULL;
     }
     team->size = size;
-    pthread_mutex_init(&team->lock, NULL);
-    pthread_cond_init(&team->changed, NULL);
+    meanflow_counter_init(&team->rounds_begun);
+    for (int i = 0; i < size; i++)
+        meanflow_counter_init(&team->members[i].rounds_ended);
     if (recruit(team, device, error))
         return team;
     meanflow_team_destroy(team);
@@ -148,13 +122,14 @@ void meanflow_team_destroy(meanflow_team *team)
     if (!team)
         return;
     team->job = NULL;
-    advance(team, &team->rounds_begun);
+    meanflow_counter_set(&team->rounds_begun, INT64_MAX);
     for (int i = 1; i < team->started; i++)
         pthread_join(team->members[i].thread, NULL);
-    for (int i = 0; i < team->size; i++)
+    for (int i = 0; i < team->size; i++) {
         ad_tape_destroy(team->members[i].tape);
-    pthread_mutex_destroy(&team->lock);
-    pthread_cond_destroy(&team->changed);
+        meanflow_counter_destroy(&team->members[i].rounds_ended);
+    }
+    meanflow_counter_destroy(&team->rounds_begun);
     free(team);
 }
 

@@ -1,7 +1,8 @@
 /* A step has three rounds for the team: differentiate the shards, sum the gradients, and update. In
  * the last two, each member works on its own part of the flat blocks. */
-#include <dualtape/meanflow.h>
+#include "sums.h"
 
+#include <dualtape/meanflow.h>
 #include <math.h>
 #include <stdlib.h>
 
@@ -9,7 +10,6 @@ enum { LOSS, WEIGHTED_LOSS, LOSS_SUMS };
 enum { MAIN, RIVAL };
 
 typedef struct {
-    ad_block gradients[2]; /* the first member's receive the sums */
     double losses[LOSS_SUMS];
     double products[3]; /* main.main, main.rival and rival.rival, over its part */
     char padding[64];   /* members write at once, so they must not share cache lines */
@@ -21,6 +21,8 @@ struct meanflow_trainer {
     meanflow_team *team;
     meanflow_ranks ranks;
     nn_optimiser optimiser;
+    ad_block gradients[2]; /* MAIN is the optimiser's */
+    meanflow_sums *sums[2];
     void *exchange; /* a block's worth of host memory, for the ranks' sum */
     int size, gradient_count;
     int64_t group, jump_rows;
@@ -30,7 +32,7 @@ struct meanflow_trainer {
     member members[];
 };
 
-static void differentiate_shard(meanflow_trainer *trainer, member *m, ad_tape *tape, int64_t first,
+static void differentiate_shard(meanflow_trainer *trainer, int index, ad_tape *tape, int64_t first,
                                 int64_t count, bool jumps)
 {
     const meanflow_model *model = trainer->model;
@@ -55,10 +57,11 @@ static void differentiate_shard(meanflow_trainer *trainer, member *m, ad_tape *t
                                        ? weighted
                                        : ad_mul(weighted, ad_stop_gradient(loss.weight))),
                         mean);
-    ad_backward(ad_scale(weighted, unit), model->weights, m->gradients[MAIN]);
-    if (!ad_is_none(loss.rival))
-        ad_backward(ad_scale(ad_sum_all(loss.rival), mean * unit), model->weights,
-                    m->gradients[RIVAL]);
+    meanflow_sums_add(trainer->sums[MAIN], index, ad_scale(weighted, unit));
+    if (objective->has_rival && !ad_is_none(loss.rival))
+        meanflow_sums_add(trainer->sums[RIVAL], index,
+                          ad_scale(ad_sum_all(loss.rival), mean * unit));
+    member *m = &trainer->members[index];
     m->losses[LOSS] += mean * ad_item(ad_sum_all(loss.rows));
     m->losses[WEIGHTED_LOSS] += ad_item(weighted);
 }
@@ -88,7 +91,7 @@ static void differentiate_share(meanflow_trainer *trainer, int64_t index, ad_tap
     for (int64_t i = 0; i < shards && !ad_tape_error(tape); i++) {
         span shard = cut(share, i, shards);
         ad_tape_reset(tape);
-        differentiate_shard(trainer, &trainer->members[index], tape, first + shard.first * group,
+        differentiate_shard(trainer, (int)index, tape, first + shard.first * group,
                             shard.count * group, jumps);
     }
 }
@@ -101,18 +104,20 @@ static void differentiate(void *context, ad_tape *tape, int64_t index)
     differentiate_share(trainer, index, tape, 0, trainer->jump_rows, true);
     differentiate_share(trainer, index, tape, trainer->jump_rows,
                         trainer->model->settings.batch - trainer->jump_rows, false);
+    for (int gradient = 0; gradient < trainer->gradient_count; gradient++)
+        meanflow_sums_finish(trainer->sums[gradient], (int)index);
 }
 
-static ad_block part_of(const meanflow_trainer *trainer, int owner, int gradient, int64_t index)
+static ad_block part_of(const meanflow_trainer *trainer, int gradient, int64_t index)
 {
-    return nn_block_part(trainer->members[owner].gradients[gradient], (int)index, trainer->size);
+    return nn_block_part(trainer->gradients[gradient], (int)index, trainer->size);
 }
 
 static void measure(void *context, ad_tape *tape, int64_t index)
 {
     meanflow_trainer *trainer = context;
     double *products = trainer->members[index].products;
-    ad_block main = part_of(trainer, 0, MAIN, index), rival = part_of(trainer, 0, RIVAL, index);
+    ad_block main = part_of(trainer, MAIN, index), rival = part_of(trainer, RIVAL, index);
     products[0] = ad_block_dot(tape, main, main);
     products[1] = rival.memory ? ad_block_dot(tape, main, rival) : 0;
     products[2] = rival.memory ? ad_block_dot(tape, rival, rival) : 0;
@@ -122,9 +127,7 @@ static void gather(void *context, ad_tape *tape, int64_t index)
 {
     meanflow_trainer *trainer = context;
     for (int gradient = 0; gradient < trainer->gradient_count; gradient++)
-        for (int owner = 1; owner < trainer->size; owner++)
-            ad_block_drain(tape, part_of(trainer, 0, gradient, index), 1,
-                           part_of(trainer, owner, gradient, index), 1);
+        meanflow_sums_gather(trainer->sums[gradient], (int)index, tape);
     if (trainer->ranks.count == 1)
         measure(context, tape, index);
 }
@@ -132,8 +135,8 @@ static void gather(void *context, ad_tape *tape, int64_t index)
 static void join_rivals(void *context, ad_tape *tape, int64_t index)
 {
     const meanflow_trainer *trainer = context;
-    ad_block_drain(tape, part_of(trainer, 0, MAIN, index), trainer->pcgrad[0],
-                   part_of(trainer, 0, RIVAL, index), trainer->pcgrad[1]);
+    ad_block_drain(tape, part_of(trainer, MAIN, index), trainer->pcgrad[0],
+                   part_of(trainer, RIVAL, index), trainer->pcgrad[1]);
 }
 
 static void update(void *context, ad_tape *tape, int64_t index)
@@ -151,7 +154,7 @@ static bool run_round(meanflow_trainer *trainer, meanflow_job job, ad_error *err
 static bool sum_over_ranks(meanflow_trainer *trainer, double losses[LOSS_SUMS], ad_error *error)
 {
     for (int gradient = 0; gradient < trainer->gradient_count; gradient++) {
-        ad_block block = trainer->members[0].gradients[gradient];
+        ad_block block = trainer->gradients[gradient];
         if (!ad_block_read(block, trainer->exchange, error) ||
             !trainer->ranks.sum(trainer->exchange, block.dtype, block.count, error) ||
             !ad_block_write(block, trainer->exchange, error))
@@ -245,12 +248,16 @@ static bool create_blocks(meanflow_trainer *trainer, ad_error *error)
                        model->average};
     if (!nn_optimiser_create(&trainer->optimiser, error))
         return false;
-    trainer->members[0].gradients[MAIN] = trainer->optimiser.gradients;
-    for (int i = 0; i < trainer->size; i++)
-        for (int gradient = i == 0 ? RIVAL : MAIN; gradient < trainer->gradient_count; gradient++)
-            if (!ad_block_create(&trainer->members[i].gradients[gradient], weights.device,
-                                 weights.dtype, weights.count, error))
-                return false;
+    trainer->gradients[MAIN] = trainer->optimiser.gradients;
+    for (int gradient = 0; gradient < trainer->gradient_count; gradient++) {
+        ad_block *total = &trainer->gradients[gradient];
+        if (gradient == RIVAL &&
+            !ad_block_create(total, weights.device, weights.dtype, weights.count, error))
+            return false;
+        trainer->sums[gradient] = meanflow_sums_create(model, *total, trainer->size, error);
+        if (!trainer->sums[gradient])
+            return false;
+    }
     if (trainer->ranks.count > 1)
         trainer->exchange = malloc((size_t)weights.count * ad_dtype_size(weights.dtype));
     return trainer->ranks.count == 1 || trainer->exchange ||
@@ -282,9 +289,9 @@ void meanflow_trainer_destroy(meanflow_trainer *trainer)
     if (!trainer)
         return;
     nn_optimiser_destroy(&trainer->optimiser);
-    for (int i = 0; i < trainer->size; i++)
-        for (int gradient = i == 0 ? RIVAL : MAIN; gradient < trainer->gradient_count; gradient++)
-            ad_block_destroy(&trainer->members[i].gradients[gradient]);
+    ad_block_destroy(&trainer->gradients[RIVAL]);
+    meanflow_sums_destroy(trainer->sums[MAIN]);
+    meanflow_sums_destroy(trainer->sums[RIVAL]);
     free(trainer->exchange);
     free(trainer);
 }

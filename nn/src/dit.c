@@ -104,8 +104,11 @@ ad_tensor nn_dit_apply(const nn_dit *dit, nn_weights weights, ad_tensor images, 
     ad_tensor tokens = nn_patch_embedding_apply(&dit->embedding, weights, images);
     condition = ad_reshape(ad_activate(condition, AD_SILU),
                            AD_SHAPE(ad_dim(images, 0), 1, dit->size.width));
-    for (int i = 0; i < dit->size.depth; i++)
+    ad_mark mark = ad_tape_mark(weights.tape);
+    for (int i = 0; i < dit->size.depth; i++) {
         tokens = nn_dit_block_apply(&dit->blocks[i], weights, tokens, condition);
+        ad_release_tangents(mark, tokens);
+    }
     ad_tensor modulation = nn_linear_apply(&dit->final_modulation, weights, condition, AD_IDENTITY);
     ad_tensor patches =
         nn_linear_apply(&dit->final, weights, modulated_norm(tokens, modulation, 0), AD_IDENTITY);

@@ -136,9 +136,11 @@ ad_tensor nn_unet_apply(const nn_unet *unet, nn_weights weights, ad_tensor image
     int skip_count = 1;
     for (int i = 0; i < unet->count; i++) {
         const nn_unet_block *block = &unet->blocks[i];
+        ad_mark mark = ad_tape_mark(weights.tape);
         if (block->role == NN_UNET_JOIN && skip_count > 0)
             x = ad_concat((ad_tensor[]){x, skips[--skip_count]}, 2, -1);
         x = apply_block(block, weights, x, condition, dropout, ad_fold(dropout_key, (uint64_t)i));
+        ad_release_tangents(mark, x);
         if (block->role == NN_UNET_KEEP || block->role == NN_UNET_HALVE)
             skips[skip_count++] = x;
     }

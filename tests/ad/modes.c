@@ -140,3 +140,50 @@ TEST(gradients_need_a_variable_and_one_number)
     ad_grad(x, x, AD_OFF_TAPE);
     ASSERT_TAPE_ERROR("float64[2], not one number");
 }
+
+TEST(released_tangents_take_no_memory_and_change_nothing)
+{
+    ad_tape *tapes[2];
+    ad_tensor results[2];
+    for (int i = 0; i < 2; i++) {
+        ad_tape *own = tapes[i] = ad_tape_create(other_device(), NULL);
+        ad_tensor weight = ad_variable(ad_normal(own, ad_seed(1), AD_F64, AD_SHAPE(8, 8)));
+        ad_tensor x = ad_normal(own, ad_seed(2), AD_F64, AD_SHAPE(500, 8)), early = AD_NONE;
+        ad_jvp jvp = ad_jvp_begin(own, i == 0 ? AD_OFF_TAPE : AD_TRANSIENT);
+        x = ad_dual(x, ad_cos(x));
+        ad_mark mark = ad_tape_mark(own);
+        for (int layer = 0; layer < 30; layer++) {
+            x = ad_mul_add(ad_cos(ad_linear(x, weight, AD_NONE, AD_SILU)), ad_scalar_like(x, 0.1),
+                           x);
+            early = layer == 3 ? ad_tangent(x) : early;
+            ad_release_tangents(mark, x);
+        }
+        ad_tensor late = ad_tangent(x);
+        ad_jvp_end(jvp);
+        results[i] = ad_concat((ad_tensor[]){early, late}, 2, 0);
+    }
+    ASSERT_CLOSE(results[1], results[0], 0);
+    ck_assert_uint_lt(ad_tape_capacity(tapes[1]), ad_tape_capacity(tapes[0]) * 2 / 3);
+    ad_tape_destroy(tapes[0]);
+    ad_tape_destroy(tapes[1]);
+}
+
+TEST(a_released_tangent_is_an_error_and_a_variable_prevents_it)
+{
+    for (int variable = 0; variable < 2; variable++) {
+        ad_jvp jvp = ad_jvp_begin(tape, AD_TRANSIENT);
+        ad_tensor x = ad_dual(NUMBER(3), NUMBER(1));
+        x = variable ? ad_variable(x) : x;
+        ad_mark mark = ad_tape_mark(tape);
+        ad_tensor square = ad_square(x), y = ad_square(square);
+        ad_release_tangents(mark, y);
+        ASSERT_VALUES(ad_tangent(y), 0, 108);
+        if (variable) {
+            ASSERT_VALUES(ad_tangent(ad_grad(y, x, AD_OFF_TAPE)), 0, 108);
+            ad_jvp_end(jvp);
+        } else {
+            ad_exp(square);
+            ASSERT_TAPE_ERROR("begin the JVP with AD_OFF_TAPE");
+        }
+    }
+}

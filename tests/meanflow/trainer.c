@@ -142,6 +142,54 @@ TEST_EACH(threads_shards_and_ranks_agree, COUNT(methods))
     }
 }
 
+/* Large and deep enough that five threads share a block of gradients. */
+#define DEEP "width=160 depth=42 batch=11 shard=2 steps=2 "
+
+TEST_EACH(threads_that_share_a_block_agree, 3)
+{
+    meanflow_domain domain = {manifold_sphere(2), .classes = 2};
+    meanflow_data data = random_rows(&domain, 100);
+    const char *method = (const char *[]){"meanflow", "meanflow-mt", "lagrangian"}[_i];
+    const int threads[] = {1, 2, 7, 7};
+    ad_tensor gradients[COUNT(threads)];
+    for (int i = 0; i < COUNT(threads); i++) {
+        meanflow_model *model =
+            make_model(settings_with(DEEP "method=%s", method), domain, NULL, AD_F64);
+        meanflow_team *team = meanflow_team_create(ad_cpu(), threads[i], NULL);
+        meanflow_trainer *trainer = meanflow_trainer_create(model, &data, team, NULL, NULL);
+        ASSERT_OK(meanflow_trainer_step(trainer, 1, NULL, &error) &&
+                  meanflow_trainer_gradient(trainer, 2, NULL, &error));
+        gradients[i] = block_values(meanflow_trainer_optimiser(trainer)->gradients);
+        ASSERT_CLOSE(gradients[i], gradients[0], 1e-9 * largest(gradients[0]));
+        meanflow_trainer_destroy(trainer);
+        meanflow_team_destroy(team);
+        meanflow_model_destroy(model);
+    }
+    ASSERT_CLOSE(gradients[3], gradients[2], 0);
+}
+
+static meanflow_loss failing_in_row_0(const meanflow_batch *batch)
+{
+    if (batch->key.first_row == 0)
+        ad_fail(ad_tape_of(batch->x), "row 0 is bad");
+    return meanflow_flow_matching(batch);
+}
+
+TEST(a_thread_that_fails_keeps_no_other_waiting)
+{
+    static const meanflow_objective failing = {"failing", failing_in_row_0};
+    meanflow_model *model =
+        make_model(settings_with(DEEP "method=failing"), (meanflow_domain){manifold_euclidean(1)},
+                   &(meanflow_extensions){(const meanflow_objective *[]){&failing, NULL}}, AD_F32);
+    meanflow_data data = random_rows(&model->domain, 5);
+    meanflow_team *team = meanflow_team_create(ad_cpu(), 3, NULL);
+    meanflow_trainer *trainer = meanflow_trainer_create(model, &data, team, NULL, NULL);
+    ASSERT_REFUSED(meanflow_trainer_step(trainer, 1, NULL, &error), "row 0 is bad");
+    meanflow_trainer_destroy(trainer);
+    meanflow_team_destroy(team);
+    meanflow_model_destroy(model);
+}
+
 /* ---- Objectives of the test's own, on the network's first two weights ---- */
 
 static ad_tensor two_weights(const meanflow_batch *batch)

@@ -8,8 +8,9 @@ AD_BEGIN_API
 
 /* Whether a derivative will itself be differentiated in reverse mode. AD_OFF_TAPE lets fused
  * kernels run; a gradient that reaches such a derivative, other than through ad_stop_gradient, is
- * an error. */
-typedef enum { AD_OFF_TAPE, AD_ON_TAPE } ad_recording;
+ * an error. AD_TRANSIENT is off the tape too, and lets ad_release_tangents save memory; choose it
+ * unless a gradient is taken inside the perturbation. */
+typedef enum { AD_OFF_TAPE, AD_ON_TAPE, AD_TRANSIENT } ad_recording;
 
 /* The value of x, constant in both modes. */
 ad_tensor ad_stop_gradient(ad_tensor x);
@@ -28,6 +29,10 @@ void ad_jvp_end(ad_jvp jvp);
 ad_tensor ad_dual(ad_tensor x, ad_tensor tangent);
 /* The tangent of y: zeros if no dual reaches it. It stays valid after ad_jvp_end. */
 ad_tensor ad_tangent(ad_tensor y);
+/* Under AD_TRANSIENT, frees the tangents computed since the mark, except that of `keep`; needing
+ * one of them later is an error. Otherwise does nothing. A deep network calls it after each block.
+ */
+void ad_release_tangents(ad_mark mark, ad_tensor keep);
 
 /* ---- Reverse mode. A tape can be walked backward any number of times. ---- */
 

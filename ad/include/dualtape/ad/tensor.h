@@ -150,7 +150,7 @@ double ad_item(ad_tensor x);
 typedef struct {
     ad_tape *tape;
     uint32_t slots, last_serial;
-    size_t device_memory, host_memory;
+    size_t device_memory, transient_memory, host_memory;
 } ad_mark;
 
 ad_mark ad_tape_mark(ad_tape *tape);

@@ -1,0 +1,50 @@
+#include "counter.h"
+
+#include <dualtape/ad.h>
+#include <sched.h>
+
+void meanflow_counter_init(meanflow_counter *counter)
+{
+    atomic_init(&counter->value, 0);
+    atomic_init(&counter->sleepers, 0);
+    pthread_mutex_init(&counter->lock, NULL);
+    pthread_cond_init(&counter->changed, NULL);
+}
+
+void meanflow_counter_destroy(meanflow_counter *counter)
+{
+    pthread_mutex_destroy(&counter->lock);
+    pthread_cond_destroy(&counter->changed);
+}
+
+void meanflow_counter_set(meanflow_counter *counter, int64_t value)
+{
+    counter->value = value;
+    if (counter->sleepers == 0)
+        return;
+    pthread_mutex_lock(&counter->lock);
+    pthread_cond_broadcast(&counter->changed);
+    pthread_mutex_unlock(&counter->lock);
+}
+
+/* Waking a sleeper takes longer than a small step, so wait awake at first. Yielding meanwhile, and
+ * then sleeping, leaves the processor to any other program that wants it. */
+void meanflow_counter_await(meanflow_counter *counter, int64_t value)
+{
+    const double busy_seconds = 1e-5, awake_seconds = 1e-3;
+    if (counter->value >= value)
+        return;
+    for (double began = ad_clock(), waited = 0; waited < awake_seconds;
+         waited = ad_clock() - began) {
+        if (counter->value >= value)
+            return;
+        if (waited > busy_seconds)
+            sched_yield();
+    }
+    pthread_mutex_lock(&counter->lock);
+    counter->sleepers++;
+    while (counter->value < value)
+        pthread_cond_wait(&counter->changed, &counter->lock);
+    counter->sleepers--;
+    pthread_mutex_unlock(&counter->lock);
+}
