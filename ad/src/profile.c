@@ -45,18 +45,8 @@ void ad_profile_merge(ad_profile *profile, const ad_profile *other)
     qsort(profile->rows, (size_t)profile->count, sizeof(ad_profile_row), slower_first);
 }
 
-double ad_kernels_begin(const ad_tape *tape)
+void ad_profile_add(ad_tape *tape, const char *op, double seconds)
 {
-    return tape->profile ? ad_clock() : 0;
-}
-
-void ad_kernels_end(ad_tape *tape, const char *op, double began)
-{
-
-    if (tape->profile) {
-        double seconds = ad_clock() - began;
-        bool backward = tape->mode.backward;
-        add_row(tape->profile,
-                (ad_profile_row){op, 1, backward ? 0 : seconds, backward ? seconds : 0});
-    }
+    bool backward = tape->mode.backward;
+    add_row(tape->profile, (ad_profile_row){op, 1, backward ? 0 : seconds, backward ? seconds : 0});
 }

@@ -5,18 +5,7 @@
 
 int64_t ad_shape_count(ad_shape shape)
 {
-    const int64_t most = (int64_t)1 << 40;
-    if (shape.rank < 0 || shape.rank > AD_MAX_RANK)
-        return -1;
-    int64_t count = 1;
-    bool empty = false;
-    for (int i = 0; i < shape.rank; i++) {
-        if (shape.dims[i] == 0)
-            empty = true;
-        else if (shape.dims[i] < 0 || __builtin_mul_overflow(count, shape.dims[i], &count))
-            return -1;
-    }
-    return count > most ? -1 : empty ? 0 : count;
+    return ad_checked_count(&shape);
 }
 
 bool ad_shape_equal(ad_shape a, ad_shape b)
@@ -25,11 +14,6 @@ bool ad_shape_equal(ad_shape a, ad_shape b)
     for (int i = 0; equal && i < a.rank && i < AD_MAX_RANK; i++)
         equal = a.dims[i] == b.dims[i];
     return equal;
-}
-
-size_t ad_dtype_size(ad_dtype dtype)
-{
-    return dtype == AD_F64 ? 8 : dtype == AD_F32 || dtype == AD_I32 ? 4 : 0;
 }
 
 ad_type_name ad_describe(ad_dtype dtype, ad_shape shape)
@@ -78,18 +62,4 @@ void ad_strides(const ad_shape *from, int rank, int64_t *strides)
         strides[i] = size == 1 ? 0 : stride;
         stride *= size;
     }
-}
-
-int64_t ad_span(const ad_shape *shape, int first, int end)
-{
-    int64_t count = 1;
-    for (int i = first; i < end; i++)
-        count *= shape->dims[i];
-    return count;
-}
-
-int ad_axis(const ad_shape *shape, int axis)
-{
-    int from_front = axis < 0 ? axis + shape->rank : axis;
-    return from_front >= 0 && from_front < shape->rank ? from_front : -1;
 }

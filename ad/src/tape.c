@@ -77,75 +77,35 @@ ad_tensor ad_fail(ad_tape *tape, const char *format, ...)
 
 /* ---- Nodes and their memory ---- */
 
-ad_node *ad_node_of(ad_tensor x, const char *user)
+void ad_fail_stale(ad_tensor x, const char *user)
 {
-    if (!x.tape || x.tape->failed)
-        return NULL;
-    if (!ad_is_live(x.tape, x.slot, x.serial))
-        ad_fail(x.tape, "%s: a tensor is stale: ad_tape_reset or ad_tape_release freed it", user);
-    else if (ad_node_at(x.tape, x.slot)->released)
-        ad_fail(x.tape,
-                "%s: ad_release_tangents freed a tangent that is needed; begin the JVP with "
-                "AD_OFF_TAPE, not AD_TRANSIENT",
-                user);
-    else
-        return ad_node_at(x.tape, x.slot);
-    return NULL;
+    ad_fail(x.tape, "%s: %s", user,
+            ad_is_live(x.tape, x.slot, x.serial)
+                ? "ad_release_tangents freed a tangent that is needed; begin the JVP with "
+                  "AD_OFF_TAPE, not AD_TRANSIENT"
+                : "a tensor is stale: ad_tape_reset or ad_tape_release freed it");
 }
 
-static bool add_page(ad_tape *tape)
+void ad_fail_allocation(ad_tape *tape, const ad_arena *arena, size_t bytes)
+{
+    ad_fail(tape, "out of memory: cannot allocate %zu bytes on the %s", bytes, arena->device->name);
+}
+
+bool ad_add_page(ad_tape *tape)
 {
     ad_node **pages = realloc(tape->pages, (tape->page_count + 1) * sizeof(ad_node *));
-    if (!pages)
-        return false;
-    tape->pages = pages;
-    pages[tape->page_count] = malloc(AD_PAGE_NODES * sizeof(ad_node));
-    if (!pages[tape->page_count])
-        return false;
-    tape->page_count++;
-    return true;
-}
-
-ad_node *ad_node_push(ad_tape *tape)
-{
-    if (!tape || tape->failed)
-        return NULL;
-    if (tape->count / AD_PAGE_NODES == tape->page_count && !add_page(tape)) {
+    tape->pages = pages ? pages : tape->pages;
+    ad_node *page = pages ? malloc(AD_PAGE_NODES * sizeof(ad_node)) : NULL;
+    if (page)
+        pages[tape->page_count++] = page;
+    else
         ad_fail(tape, "out of memory after %u tensors on one tape", tape->count);
-        return NULL;
-    }
-    if (++tape->last_serial == 0) /* 0 marks a failed tensor */
-        tape->last_serial = 1;
-    ad_node *node = ad_node_at(tape, tape->count);
-    *node = (ad_node){.call = {.tape = tape, .out = {tape, tape->count, tape->last_serial}},
-                      .transient = tape->mode.transient};
-    tape->count++;
-    return node;
-}
-
-void *ad_take(ad_tape *tape, ad_arena *arena, size_t bytes)
-{
-    void *memory = tape->failed ? NULL : ad_arena_take(arena, bytes);
-    if (!memory)
-        ad_fail(tape, "out of memory: cannot allocate %zu bytes on the %s", bytes,
-                arena->device->name);
-    return memory;
+    return page != NULL;
 }
 
 void *ad_tape_buffer(ad_tape *tape, size_t bytes)
 {
     return tape ? ad_take(tape, &tape->host, bytes) : NULL;
-}
-
-bool ad_allocate(ad_tape *tape, ad_array *array)
-{
-    if (ad_shape_count(array->shape) < 0 || ad_dtype_size(array->dtype) == 0) {
-        ad_fail(tape, "no tensor can be %s", ad_describe(array->dtype, array->shape).text);
-        return false;
-    }
-    array->data =
-        ad_take(tape, tape->mode.transient ? &tape->transients : &tape->tensors, ad_bytes(array));
-    return array->data != NULL;
 }
 
 ad_node *ad_leaf(ad_tape *tape, ad_dtype dtype, ad_shape shape)

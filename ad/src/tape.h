@@ -3,6 +3,7 @@
 #define AD_TAPE_H
 
 #include "device.h"
+#include "shape.h"
 
 typedef struct ad_fused_op ad_fused_op;
 
@@ -65,20 +66,65 @@ static inline ad_tensor ad_failed(ad_tape *tape)
     return (ad_tensor){tape, 0, 0};
 }
 
+/* Every op passes through the next few functions, so only their rare paths are calls. */
+__attribute__((cold)) void ad_fail_stale(ad_tensor x, const char *user);
+__attribute__((cold)) void ad_fail_allocation(ad_tape *tape, const ad_arena *arena, size_t bytes);
+__attribute__((cold)) bool ad_add_page(ad_tape *tape);
+
 /* NULL for AD_NONE and after an error. A stale x is an error, which names `user`. */
-ad_node *ad_node_of(ad_tensor x, const char *user);
+static inline ad_node *ad_node_of(ad_tensor x, const char *user)
+{
+    if (!x.tape || x.tape->failed)
+        return NULL;
+    if (ad_is_live(x.tape, x.slot, x.serial) && !ad_node_at(x.tape, x.slot)->released)
+        return ad_node_at(x.tape, x.slot);
+    ad_fail_stale(x, user);
+    return NULL;
+}
+
 /* A node with no memory yet; NULL after an error. */
-ad_node *ad_node_push(ad_tape *tape);
+static inline ad_node *ad_node_push(ad_tape *tape)
+{
+    if (!tape || tape->failed ||
+        (tape->count / AD_PAGE_NODES == tape->page_count && !ad_add_page(tape)))
+        return NULL;
+    if (++tape->last_serial == 0) /* 0 marks a failed tensor */
+        tape->last_serial = 1;
+    ad_node *node = ad_node_at(tape, tape->count);
+    *node = (ad_node){.call = {.tape = tape, .out = {tape, tape->count, tape->last_serial}},
+                      .transient = tape->mode.transient};
+    tape->count++;
+    return node;
+}
+
+/* Memory from one of the tape's arenas; NULL after an error. */
+static inline void *ad_take(ad_tape *tape, ad_arena *arena, size_t bytes)
+{
+    void *memory = tape->failed ? NULL : ad_arena_take(arena, bytes);
+    if (!memory)
+        ad_fail_allocation(tape, arena, bytes);
+    return memory;
+}
+
+/* Memory for `array`, whose shape is checked first. */
+static inline bool ad_allocate(ad_tape *tape, ad_array *array)
+{
+    const int64_t count = ad_checked_count(&array->shape);
+    if (count < 0 || ad_dtype_size(array->dtype) == 0) {
+        ad_fail(tape, "no tensor can be %s", ad_describe(array->dtype, array->shape).text);
+        return false;
+    }
+    array->data = ad_take(tape, tape->mode.transient ? &tape->transients : &tape->tensors,
+                          (size_t)count * ad_dtype_size(array->dtype));
+    return array->data != NULL;
+}
+
 /* A constant with uninitialised memory; NULL after an error. */
 ad_node *ad_leaf(ad_tape *tape, ad_dtype dtype, ad_shape shape);
-/* Memory from one of the tape's arenas; NULL after an error. */
-void *ad_take(ad_tape *tape, ad_arena *arena, size_t bytes);
-/* Memory for `array`, whose shape is checked first. */
-bool ad_allocate(ad_tape *tape, ad_array *array);
 
 static inline size_t ad_bytes(const ad_array *array)
 {
-    return (size_t)ad_shape_count(array->shape) * ad_dtype_size(array->dtype);
+    return (size_t)ad_elements(&array->shape) * ad_dtype_size(array->dtype);
 }
 
 /* Whether ops applied to this node now must compute a tangent. */
@@ -106,9 +152,19 @@ static inline void ad_report(ad_tape *tape, const char *task, const char *failur
         }                                                                   \
     } while (0)
 
+void ad_profile_add(ad_tape *tape, const char *op, double seconds);
+
 /* Bracket an op's kernels, for the profile. */
-double ad_kernels_begin(const ad_tape *tape);
-void ad_kernels_end(ad_tape *tape, const char *op, double began);
+static inline double ad_kernels_begin(const ad_tape *tape)
+{
+    return tape->profile ? ad_clock() : 0;
+}
+
+static inline void ad_kernels_end(ad_tape *tape, const char *op, double began)
+{
+    if (tape->profile)
+        ad_profile_add(tape, op, ad_clock() - began);
+}
 
 /* out = formula(a, b) over `count` contiguous elements. Unused inputs are NULL. */
 void ad_map_flat(ad_tape *tape, ad_dtype dtype, int64_t count, void *out, ad_formula formula,

@@ -34,8 +34,7 @@ int64_t ad_count(ad_tensor x)
 void ad_map_flat(ad_tape *tape, ad_dtype dtype, int64_t count, void *out, ad_formula formula,
                  const void *a, const void *b, double p, double q)
 {
-    ad_map_task task = {formula, p,          q,  AD_SHAPE(count), (a != NULL) + (b != NULL),
-                        {a, b},  {{1}, {1}}, out};
+    ad_map_task task = {formula, p, q, AD_SHAPE(count), (a != NULL) + (b != NULL), {a, b}, out};
     AD_RUN(tape, dtype, map, &task);
 }
 

@@ -1,7 +1,5 @@
 #include "device.h"
 
-#include <sanitizer/asan_interface.h>
-
 enum { SMALLEST_CHUNK = 1 << 18 };
 
 static bool grow(ad_arena *arena, size_t bytes)
@@ -15,29 +13,23 @@ static bool grow(ad_arena *arena, size_t bytes)
         return false;
     if (arena->device->host_memory)
         ASAN_POISON_MEMORY_REGION(memory, size);
-    arena->chunks[arena->count++] = (ad_chunk){memory, arena->capacity, size};
+    arena->chunks[arena->count++] =
+        (ad_chunk){memory, arena->capacity, size, arena->device->host_memory};
     arena->capacity += size;
     return true;
 }
 
-void *ad_arena_take(ad_arena *arena, size_t bytes)
+bool ad_arena_make_room(ad_arena *arena, size_t bytes)
 {
-    if (bytes > SIZE_MAX / 2)
-        return NULL;
-    /* The gap keeps arrays of equal size out of each other's cache sets, and shows overruns. */
-    size_t span = (bytes / AD_ALIGNMENT + 1) * AD_ALIGNMENT;
-    for (int i = arena->current; i < arena->count || grow(arena, span); i++) {
-        const ad_chunk *chunk = &arena->chunks[i];
-        size_t used = i == arena->current ? arena->position - chunk->start : 0;
-        if (span > chunk->size - used)
-            continue;
-        arena->current = i;
-        arena->position = chunk->start + used + span;
-        if (arena->device->host_memory)
-            ASAN_UNPOISON_MEMORY_REGION(chunk->memory + used, bytes);
-        return chunk->memory + used;
+    for (int i = arena->count ? arena->current + 1 : 0; i < arena->count || grow(arena, bytes);
+         i++) {
+        if (bytes <= arena->chunks[i].size) {
+            arena->current = i;
+            arena->position = arena->chunks[i].start;
+            return true;
+        }
     }
-    return NULL;
+    return false;
 }
 
 void ad_arena_rewind(ad_arena *arena, size_t position)
@@ -45,7 +37,7 @@ void ad_arena_rewind(ad_arena *arena, size_t position)
     while (arena->position > position) {
         const ad_chunk *chunk = &arena->chunks[arena->current];
         size_t kept = position > chunk->start ? position : chunk->start;
-        if (arena->device->host_memory)
+        if (chunk->poisoned)
             ASAN_POISON_MEMORY_REGION(chunk->memory + (kept - chunk->start),
                                       arena->position - kept);
         arena->position = kept;

@@ -14,15 +14,16 @@ typedef struct {
     ad_arena *scratch;   /* for a kernel's temporaries, which it releases before it returns */
 } ad_stream;
 
-/* out[i] = formula(in[0][i], ...) over `shape`. Strides of 0 broadcast. `out` may be an input. */
+/* out[i] = formula(in[0][i], ...) over `shape`. `out` may be an input. */
 typedef struct {
     ad_formula formula;
     double p, q;
     ad_shape shape;
     int inputs;
     const void *in[3];
-    int64_t strides[3][AD_MAX_RANK];
     void *out;
+    bool broadcasts; /* the inputs follow `strides`, where 0 repeats */
+    int64_t strides[3][AD_MAX_RANK];
 } ad_map_task;
 
 /* Moves bits only, so the float32 kernel serves int32 too. */
@@ -168,8 +169,6 @@ typedef struct {
 typedef struct {
     AD_KERNELS(AD_KERNEL_FIELD)
 } ad_kernels;
-
-enum { AD_ALIGNMENT = 64 };
 
 struct ad_device {
     const char *name;

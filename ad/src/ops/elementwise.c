@@ -29,10 +29,13 @@ static void evaluate_formula(const ad_call *call)
                         .shape = call->result.shape,
                         .inputs = call->count,
                         .out = call->result.data};
+    const int64_t count = ad_elements(&call->result.shape);
     for (int i = 0; i < call->count; i++) {
         task.in[i] = call->operand[i]->data;
-        ad_strides(&call->operand[i]->shape, task.shape.rank, task.strides[i]);
+        task.broadcasts |= ad_elements(&call->operand[i]->shape) != count;
     }
+    for (int i = 0; task.broadcasts && i < call->count; i++)
+        ad_strides(&call->operand[i]->shape, task.shape.rank, task.strides[i]);
     AD_RUN(call->tape, call->result.dtype, map, &task);
 }
 

@@ -57,7 +57,11 @@ typedef struct {
 /* The number of elements, or -1 for a shape that no tensor can have. */
 int64_t ad_shape_count(ad_shape shape);
 bool ad_shape_equal(ad_shape a, ad_shape b);
-size_t ad_dtype_size(ad_dtype dtype);
+
+static inline size_t ad_dtype_size(ad_dtype dtype)
+{
+    return dtype == AD_F64 ? 8 : dtype == AD_F32 || dtype == AD_I32 ? 4 : 0;
+}
 
 typedef struct {
     char text[160];

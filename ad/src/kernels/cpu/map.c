@@ -1,6 +1,7 @@
 /* Element-wise and copying kernels. Each formula has one contiguous loop; inputs that are broadcast
  * reach it through a small tile. */
 #include "convert.h"
+#include "shape.h"
 #include "strided.h"
 #include "variant.h"
 
@@ -9,6 +10,13 @@
 #define VECTORISED __attribute__((simd("notinbranch")))
 VECTORISED float logf(float), sinf(float), cosf(float), asinf(float), tanhf(float), erff(float);
 VECTORISED float powf(float, float), atan2f(float, float);
+#endif
+
+/* Copies move integers, so that no bit pattern changes. */
+#if REAL_BITS == 64
+typedef uint64_t __attribute__((may_alias)) word;
+#else
+typedef uint32_t __attribute__((may_alias)) word;
 #endif
 
 enum { TILE = 1024, NARROW = 8 };
@@ -33,11 +41,23 @@ AD_FORMULAS(DEFINE_LOOP)
 #define LIST_LOOP(name, inputs, expression) loop_##name,
 static const formula_loop loops[] = {AD_FORMULAS(LIST_LOOP)};
 
+REAL_FUNCTION void repeat_column(word *restrict to, const word *restrict column, int64_t rows,
+                                 int64_t times)
+{
+    for (int64_t i = 0; i < rows; i++)
+        for (int64_t j = 0; j < times; j++)
+            to[i * times + j] = column[i];
+}
+
 /* steps[0] leads to the next column, steps[1] to the next row. */
 static void copy_matrix(real *restrict to, const int64_t *to_steps, const real *restrict from,
                         const int64_t *from_steps, int64_t rows, int64_t columns)
 {
     const int64_t to_row = to_steps[1], from_row = from_steps[1];
+    if (from_steps[0] == 0 && from_row == 1 && to_steps[0] == 1 && to_row == columns) {
+        WITH_NARROW(columns, repeat_column, (word *)to, (const word *)from, rows);
+        return;
+    }
     if (columns < NARROW || to_steps[0] != 1 || from_steps[0] > 1) {
         for (int64_t j = 0; j < columns; j++, to += to_steps[0], from += from_steps[0])
             for (int64_t i = 0; i < rows; i++)
@@ -69,26 +89,8 @@ static void map_tile(const ad_map_task *task, const strided_walk *walk, real *ou
     loops[task->formula](out, in, rows * columns, (real)task->p, (real)task->q);
 }
 
-/* The number of elements, if no input is broadcast; otherwise -1. */
-static int64_t flat_count(const ad_map_task *task)
+static void map_broadcast(const ad_map_task *task)
 {
-    int64_t count = 1;
-    for (int axis = task->shape.rank - 1; axis >= 0; count *= task->shape.dims[axis--])
-        for (int i = 0; i < task->inputs; i++)
-            if (task->strides[i][axis] != count && task->shape.dims[axis] != 1)
-                return -1;
-    return count;
-}
-
-void KERNEL(map)(ad_stream *stream, const ad_map_task *task)
-{
-    (void)stream;
-    int64_t count = flat_count(task);
-    if (count >= 0)
-        loops[task->formula](task->out, (const real *const *)task->in, count, (real)task->p,
-                             (real)task->q);
-    if (count >= 0 || ad_shape_count(task->shape) == 0)
-        return;
     const int64_t *strides[] = {task->strides[0], task->strides[1], task->strides[2]};
     strided_walk walk = walk_begin(&task->shape, strides, task->inputs);
     int64_t columns = walk.dims[0], rows = walk.dims[1];
@@ -103,10 +105,21 @@ void KERNEL(map)(ad_stream *stream, const ad_map_task *task)
     } while (walk_next(&walk));
 }
 
+void KERNEL(map)(ad_stream *stream, const ad_map_task *task)
+{
+    (void)stream;
+    const int64_t count = ad_elements(&task->shape);
+    if (!task->broadcasts)
+        loops[task->formula](task->out, (const real *const *)task->in, count, (real)task->p,
+                             (real)task->q);
+    else if (count > 0)
+        map_broadcast(task);
+}
+
 void KERNEL(copy)(ad_stream *stream, const ad_copy_task *task)
 {
     (void)stream;
-    if (ad_shape_count(task->shape) == 0)
+    if (ad_elements(&task->shape) == 0)
         return;
     const int64_t *strides[] = {task->to_strides, task->from_strides};
     strided_walk walk = walk_begin(&task->shape, strides, 2);

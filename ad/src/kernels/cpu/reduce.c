@@ -17,12 +17,15 @@ static double sum_row(const real *x, int64_t length)
     return sum;
 }
 
-static void sum_short_rows(real *restrict out, const real *restrict x, int64_t rows, int64_t length)
+REAL_FUNCTION void sum_short_rows(real *restrict out, const real *restrict x, int64_t rows,
+                                  int64_t length)
 {
-    memset(out, 0, (size_t)rows * sizeof(real));
-    for (int64_t j = 0; j < length; j++)
-        for (int64_t i = 0; i < rows; i++)
-            out[i] += x[i * length + j];
+    for (int64_t i = 0; i < rows; i++) {
+        real sum = 0;
+        for (int64_t j = 0; j < length; j++)
+            sum += x[i * length + j];
+        out[i] = sum;
+    }
 }
 
 static void sum_columns(real *out, const real *x, int64_t length, int64_t width)
@@ -54,7 +57,7 @@ void KERNEL(reduce)(ad_stream *stream, const ad_reduce_task *task)
     const real *in = task->in;
     real *out = task->out;
     if (task->kind == AD_REDUCE_SUM && task->inner == 1 && task->length < LANES) {
-        sum_short_rows(out, in, task->outer, task->length);
+        WITH_NARROW(task->length, sum_short_rows, out, in, task->outer);
         return;
     }
     for (int64_t i = 0; i < task->outer;

@@ -1,17 +1,44 @@
+/* A counter gives four numbers of one row. Many counters go at once, so that the loop vectorises.
+ */
 #include "philox.h"
 #include "variant.h"
+
+enum { COUNTERS = 128, WORDS = 4 };
+
+static void draw(real numbers[restrict][WORDS], uint64_t stream, const uint64_t *rows,
+                 const uint64_t *groups, int64_t count)
+{
+    for (int64_t i = 0; i < count; i++) {
+        philox4x32_ctr_t bits = ad_philox(stream, AD_BITS_FOR_TENSOR, rows[i], groups[i]);
+        for (int word = 0; word < WORDS; word++)
+            numbers[i][word] = ad_bits_to_uniform(bits.v[word]);
+    }
+}
 
 void KERNEL(uniform)(ad_stream *stream, const ad_uniform_task *task)
 {
     (void)stream;
-    real *out = task->out;
-    for (int64_t i = 0; i < task->rows; i++) {
-        uint64_t row = (uint64_t)task->key.first_row + (uint64_t)i;
-        for (int64_t j = 0; j < task->width; j += 4) {
-            philox4x32_ctr_t bits =
-                ad_philox(task->key.stream, AD_BITS_FOR_TENSOR, row, (uint64_t)j / 4);
-            for (int64_t word = 0; word < smaller(4, task->width - j); word++)
-                *out++ = ad_bits_to_uniform(bits.v[word]);
+    const int64_t width = task->width, per_row = (width + WORDS - 1) / WORDS;
+    real *out = task->out, *const end = out + task->rows * width;
+    uint64_t row = (uint64_t)task->key.first_row, group = 0;
+    for (int64_t left = task->rows * per_row; left > 0; left -= COUNTERS) {
+        const int64_t count = smaller(COUNTERS, left);
+        uint64_t rows[COUNTERS], groups[COUNTERS];
+        real numbers[COUNTERS][WORDS];
+        for (int64_t i = 0; i < count; i++) {
+            rows[i] = row;
+            groups[i] = group++;
+            row += group == (uint64_t)per_row;
+            group = group == (uint64_t)per_row ? 0 : group;
+        }
+        draw(numbers, task->key.stream, rows, groups, count);
+        for (int64_t i = 0; i < count; i++) {
+            /* The next row overwrites what is too much. */
+            if (end - out >= WORDS)
+                memcpy(out, numbers[i], sizeof numbers[i]);
+            else
+                memcpy(out, numbers[i], (size_t)(end - out) * sizeof(real));
+            out += smaller(WORDS, width - WORDS * (int64_t)groups[i]);
         }
     }
 }

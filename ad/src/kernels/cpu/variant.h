@@ -18,4 +18,12 @@ static inline int64_t smaller(int64_t a, int64_t b)
     return a < b ? a : b;
 }
 
+/* Calls an inline function with `width` as its last argument: as a constant if it is as small as a
+ * manifold's points often are, so that a loop over rows of that width vectorises. */
+#define WITH_NARROW(width, function, ...)      \
+    ((width) == 2   ? function(__VA_ARGS__, 2) \
+     : (width) == 3 ? function(__VA_ARGS__, 3) \
+     : (width) == 4 ? function(__VA_ARGS__, 4) \
+                    : function(__VA_ARGS__, width))
+
 #endif

@@ -66,11 +66,13 @@ void map(ad_stream *stream, const ad_map_task *t)
                *c = (const real *)t->in[2], p = (real)t->p, q = (real)t->q;
     const ad_formula formula = t->formula;
     const int inputs = t->inputs;
+    const bool flat = !t->broadcasts;
     real *out = (real *)t->out;
     launch(
         stream, count_of(t->shape), AT(i) {
-            out[i] = evaluate(formula, inputs > 0 ? a[in_a(i)] : 0, inputs > 1 ? b[in_b(i)] : 0,
-                              inputs > 2 ? c[in_c(i)] : 0, p, q);
+            out[i] = evaluate(formula, inputs > 0 ? a[flat ? i : in_a(i)] : 0,
+                              inputs > 1 ? b[flat ? i : in_b(i)] : 0,
+                              inputs > 2 ? c[flat ? i : in_c(i)] : 0, p, q);
         });
 }
 
