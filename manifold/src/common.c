@@ -17,23 +17,6 @@ ad_tensor manifold_even_function(ad_tensor s, ad_tensor (*f)(ad_tensor root),
     return ad_where(small, series_in(s, series), f(ad_sqrt(ad_add(s, small))));
 }
 
-ad_tensor manifold_cosine(ad_tensor squared_angle)
-{
-    return manifold_even_function(squared_angle, ad_cos,
-                                  (double[]){1, -1. / 2, 1. / 24, -1. / 720});
-}
-
-static ad_tensor sinc(ad_tensor angle)
-{
-    return ad_div(ad_sin(angle), angle);
-}
-
-ad_tensor manifold_sinc(ad_tensor squared_angle)
-{
-    return manifold_even_function(squared_angle, sinc,
-                                  (double[]){1, -1. / 6, 1. / 120, -1. / 5040});
-}
-
 ad_tensor manifold_angle_over_sine(ad_tensor squared_sine, ad_tensor cosine)
 {
     ad_tensor small = ad_below(ad_add(squared_sine, ad_below(cosine, 0)), small_square);

@@ -27,9 +27,6 @@ static inline ad_tensor row_like(ad_tensor x, const double *values, int64_t coun
 }
 
 ad_tensor manifold_normalise(const manifold *m, ad_tensor x);
-/* cos(a) and sin(a) / a, from a^2. */
-ad_tensor manifold_cosine(ad_tensor squared_angle);
-ad_tensor manifold_sinc(ad_tensor squared_angle);
 /* a / sin(a), from sin^2(a) and cos(a), for a in [0, pi). */
 ad_tensor manifold_angle_over_sine(ad_tensor squared_sine, ad_tensor cosine);
 /* The log-density of independent standard normals along the last axis. */

@@ -66,8 +66,8 @@ static ad_tensor rotation_by(ad_tensor v)
 {
     ad_tensor half = ad_scale(v, 0.5), squared_angle = squared_length(half);
     return ad_concat(
-        (ad_tensor[]){manifold_cosine(squared_angle), ad_mul(manifold_sinc(squared_angle), half)},
-        2, -1);
+        (ad_tensor[]){ad_cos_sqrt(squared_angle), ad_mul(ad_sinc_sqrt(squared_angle), half)}, 2,
+        -1);
 }
 
 /* ---- Maps ---- */

@@ -12,7 +12,7 @@ static ad_tensor sphere_exp(const manifold *m, ad_tensor x, ad_tensor v)
 {
     (void)m;
     ad_tensor squared_angle = squared_length(v);
-    return ad_mul_add(manifold_cosine(squared_angle), x, ad_mul(manifold_sinc(squared_angle), v));
+    return ad_mul_add(ad_cos_sqrt(squared_angle), x, ad_mul(ad_sinc_sqrt(squared_angle), v));
 }
 
 /* A tangent of length at least 0.6, from whichever of the first two axes is further from x. */
@@ -39,10 +39,10 @@ static ad_tensor sphere_log(const manifold *m, ad_tensor x, ad_tensor y)
 static ad_tensor transport(const manifold *m, ad_tensor x, ad_tensor y, ad_tensor v)
 {
     ad_tensor d = sphere_log(m, x, y), squared_angle = squared_length(d);
-    ad_tensor versine = ad_scale(ad_square(manifold_sinc(ad_scale(squared_angle, 0.25))),
+    ad_tensor versine = ad_scale(ad_square(ad_sinc_sqrt(ad_scale(squared_angle, 0.25))),
                                  0.5); /* (1 - cos a) / a^2 */
     return ad_sub(
-        v, ad_mul(ad_dot(d, v), ad_mul_add(versine, d, ad_mul(manifold_sinc(squared_angle), x))));
+        v, ad_mul(ad_dot(d, v), ad_mul_add(versine, d, ad_mul(ad_sinc_sqrt(squared_angle), x))));
 }
 
 static ad_tensor pairwise(const manifold *m, ad_tensor x, ad_tensor y)

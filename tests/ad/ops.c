@@ -58,6 +58,8 @@ static ad_tensor tangent_of_silu(ad_tensor x)
     X(log, ad_log(A), POSITIVE, S(19)) \
     X(sin, ad_sin(A), ANY, S(19)) \
     X(cos, ad_cos(A), ANY, S(19)) \
+    X(cos_sqrt, ad_cos_sqrt(ad_square(A)), ANY, S(19)) \
+    X(sinc_sqrt, ad_sinc_sqrt(ad_square(ad_scale(A, 2))), ANY, S(39)) \
     X(asin, ad_asin(A), UNIT, S(19)) \
     X(atan2, ad_atan2(A, B), ANY, S(19), S(2, 19)) \
     X(tanh, ad_tanh(A), ANY, S(19)) \

@@ -13,6 +13,22 @@ TEST(element_wise_ops_broadcast)
     ASSERT_VALUES(ad_atan2(NUMBER(1), VECTOR(0, -1)), 1e-15, AD_PI / 2, 3 * AD_PI / 4);
 }
 
+TEST_EACH(cos_sqrt_has_every_derivative_of_its_series, 2)
+{
+    const double at[] = {0, 1e-30, 1e-4, 1.99, 2.01, 9.87, 30};
+    ad_tensor s = ad_variable(ad_from_doubles(tape, _i ? AD_F32 : AD_F64, AD_SHAPE(COUNT(at)), at));
+    ad_tensor y = ad_cos_sqrt(s);
+    for (int order = 0; order <= 4; order++) {
+        double expected[COUNT(at)] = {0};
+        for (int i = 0; i < COUNT(at); i++)
+            for (int k = order; k < 30; k++)
+                expected[i] += pow(-1, k) * pow(at[i], k - order) * tgamma(k + 1) /
+                               tgamma(k - order + 1) / tgamma(2 * k + 1);
+        ASSERT_CLOSE(y, ad_from(tape, AD_F64, AD_SHAPE(COUNT(at)), expected), _i ? 5e-7 : 1e-13);
+        y = ad_grad(ad_sum_all(y), s, AD_ON_TAPE);
+    }
+}
+
 TEST(reductions)
 {
     ad_tensor x = MATRIX(2, 1, 5, 3, 4, 2, 6);

@@ -22,6 +22,8 @@
     F(LOG,        1, REAL_MATH(log)(a))                     \
     F(SIN,        1, REAL_MATH(sin)(a))                     \
     F(COS,        1, REAL_MATH(cos)(a))                     \
+    F(COS_SQRT,   1, REAL_MATH(cos)(REAL_MATH(sqrt)(a)))    \
+    F(SINC_SQRT,  1, real_sinc(REAL_MATH(sqrt)(a)))         \
     F(ASIN,       1, REAL_MATH(asin)(a))                    \
     F(TANH,       1, REAL_MATH(tanh)(a))                    \
     F(ERF,        1, REAL_MATH(erf)(a))                     \
@@ -47,6 +49,7 @@
     F(EQUAL,      2, (real)(a == b))                        \
     F(MAXIMUM,    2, ((a < b) | (b != b)) ? b : a)          \
     F(MUL_ADD,    3, a * b + c)                             \
+    F(BESSEL,     3, real_bessel(a, b, c, p, q))            \
     F(WHERE,      3, a != 0 ? b : c)
 // clang-format on
 

@@ -62,6 +62,25 @@ REAL_FUNCTION real real_sigmoid(real x)
     return 1 / (1 + real_exp(-x));
 }
 
+REAL_FUNCTION real real_sinc(real x)
+{
+    real ratio = REAL_MATH(sin)(x) / x;
+    return x == 0 ? 1 : ratio;
+}
+
+/* B(n) = j_n(sqrt s) / sqrt(s)^n, for the spherical Bessel function j_n, from B(n - 1) and
+ * B(n - 2). Where those would cancel, from its series, which starts at `first`. */
+REAL_FUNCTION real real_bessel(real s, real last, real before_last, real n, real first)
+{
+    real series = 1;
+#ifndef __CUDACC__
+#pragma GCC unroll 10
+#endif
+    for (int k = 10; k > 0; k--)
+        series = 1 - s * series * (1 / ((real)(2 * k) * (2 * n + (real)(2 * k + 1))));
+    return s < 2 ? first * series : ((2 * n - 1) * last - before_last) / s;
+}
+
 REAL_FUNCTION real_dual real_identity(real x)
 {
     real_dual y = {x, 1};

@@ -66,6 +66,8 @@ static void evaluate_formula(const ad_call *call)
     ad_apply(&id##_op.op, &(x), 1, &(constants){p, q}, sizeof(constants))
 
 static ad_tensor silu_curve(ad_tensor x);
+static ad_tensor bessel_slope(ad_tensor s, ad_tensor value, ad_tensor below, double n,
+                              double first);
 
 static ad_tensor only_where(ad_tensor condition, bool wanted, ad_tensor d)
 {
@@ -110,6 +112,9 @@ DIFFERENTIABLE(exp,        EXP,        ad_mul(d, y));
 DIFFERENTIABLE(log,        LOG,        ad_div(d, a));
 DIFFERENTIABLE(sin,        SIN,        ad_mul(d, ad_cos(a)));
 DIFFERENTIABLE(cos,        COS,        ad_neg(ad_mul(d, ad_sin(a))));
+DIFFERENTIABLE(cos_sqrt,   COS_SQRT,   ad_mul(d, ad_scale(ad_sinc_sqrt(a), -0.5)));
+DIFFERENTIABLE(sinc_sqrt,  SINC_SQRT,  ad_mul(d, bessel_slope(a, y, ad_cos_sqrt(a), 0, 1)));
+DIFFERENTIABLE(bessel,     BESSEL,     i > 0 ? AD_NONE : ad_mul(d, bessel_slope(a, y, b, p, q)));
 DIFFERENTIABLE(asin,       ASIN,       ad_div(d, ad_sqrt(ad_affine(ad_square(a), -1, 1))));
 DIFFERENTIABLE(atan2,      ATAN2,      ad_div(ad_mul(d, i == 0 ? b : ad_neg(a)), ad_mul_add(a, a, ad_square(b))));
 DIFFERENTIABLE(tanh,       TANH,       ad_mul(d, ad_affine(ad_square(y), -1, 1)));
@@ -138,6 +143,8 @@ ad_tensor ad_exp(ad_tensor x)                                { return APPLY(exp,
 ad_tensor ad_log(ad_tensor x)                                { return APPLY(log, x); }
 ad_tensor ad_sin(ad_tensor x)                                { return APPLY(sin, x); }
 ad_tensor ad_cos(ad_tensor x)                                { return APPLY(cos, x); }
+ad_tensor ad_cos_sqrt(ad_tensor x)                           { return APPLY(cos_sqrt, x); }
+ad_tensor ad_sinc_sqrt(ad_tensor x)                          { return APPLY(sinc_sqrt, x); }
 ad_tensor ad_asin(ad_tensor x)                               { return APPLY(asin, x); }
 ad_tensor ad_atan2(ad_tensor y, ad_tensor x)                 { return APPLY(atan2, y, x); }
 ad_tensor ad_tanh(ad_tensor x)                               { return APPLY(tanh, x); }
@@ -157,6 +164,16 @@ ad_tensor ad_shift(ad_tensor x, double shift)                { return ad_affine(
 ad_tensor ad_neg(ad_tensor x)                                { return ad_affine(x, -1, 0); }
 static ad_tensor silu_curve(ad_tensor x)                     { return APPLY(silu_curve, x); }
 // clang-format on
+
+/* cos_sqrt and sinc_sqrt are B(-1) and B(0) of real_bessel, and the slope of B(n) is -B(n + 1) / 2.
+ * `value` is B(n), which is `first` at 0, and `below` is B(n - 1). They only spare work: the whole
+ * derivative passes through s. */
+static ad_tensor bessel_slope(ad_tensor s, ad_tensor value, ad_tensor below, double n, double first)
+{
+    const constants next = {n + 1, first / (2 * n + 3)};
+    return ad_scale(ad_apply(&bessel_op.op, (ad_tensor[]){s, value, below}, 3, &next, sizeof next),
+                    -0.5);
+}
 
 ad_tensor ad_where(ad_tensor condition, ad_tensor a, ad_tensor b)
 {
