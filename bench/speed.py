@@ -19,11 +19,11 @@ PEERS = {
     "PyTorch": ("torch", "torch_peer.py", []),
     "PyTorch compiled": ("torch", "torch_peer.py", ["compiled"]),
 }
-OURS = {
+OURS = {  # in the order of their turns, with those that are compared side by side
+    "one thread": ["threads=1"],
     "dualtape": [],
     "fm": ["method=fm"],
     "meanflow-mt": ["method=meanflow-mt"],
-    "one thread": ["threads=1"],
 }
 
 
@@ -36,6 +36,10 @@ class Timing:
     @property
     def median(self) -> float:
         return statistics.median(self.rounds)
+
+    def over(self, other: "Timing") -> float:
+        """Round by round, so that a machine's changing speed cancels."""
+        return statistics.median(a / b for a, b in zip(self.rounds, other.rounds, strict=True))
 
     def __str__(self) -> str:
         digits = max(0, 2 - math.floor(math.log10(self.median)))
@@ -84,14 +88,26 @@ def race(contenders: dict[str, Contender], rounds: int, seconds: float) -> dict[
     }
 
 
-def slowdown_when_shared(first: Contender, command: list[str], alone: float) -> float:
-    """Two trainers at once, each with a thread for every processor."""
-    second = Contender(command)
-    for contender in (first, second):
-        contender.send(f"time {max(2, alone / 200)}")
-    slower = max(statistics.mean(contender.read()) for contender in (first, second))
-    second.close()
-    return 1000 * slower / alone
+def slowdown_when_shared(first: Contender, command: list[str], seconds: float) -> float:
+    """Two trainers at once, each with a thread for every processor, in turns with one alone."""
+    pair = (first, Contender(command))
+    ratios = []
+    for _ in range(5):
+        alone = statistics.mean(first.ask(f"time {seconds}"))
+        for contender in pair:
+            contender.send(f"time {2 * seconds}")
+        ratios.append(max(statistics.mean(contender.read()) for contender in pair) / alone)
+    pair[1].close()
+    return statistics.median(ratios)
+
+
+def first_step_seconds(command: list[str]) -> float:
+    def launch() -> float:
+        contender = Contender(command)
+        contender.close()
+        return contender.startup_seconds
+
+    return statistics.median(launch() for _ in range(5))
 
 
 def sampling(ours: Contender, workload: Workload) -> dict[str, str]:
@@ -113,8 +129,8 @@ def against_peers(timings: dict[str, Timing]) -> dict[str, str]:
         return {}
     figures = {f"{name}, ms": str(timing) for name, timing in peers.items()}
     for form in dict.fromkeys(name.split(", ")[1] for name in peers):
-        fastest = min(timing.median for name, timing in peers.items() if name.endswith(form))
-        figures[f"**Ratio to the fastest peer, {form}**"] = f"**{fastest / ours.median:.2f}**"
+        ratio = min(timing.over(ours) for name, timing in peers.items() if name.endswith(form))
+        figures[f"**Ratio to the fastest peer, {form}**"] = f"**{ratio:.2f}**"
     figures["Leanest peer's peak memory, MiB"] = f"{min(t.megabytes for t in peers.values()):.0f}"
     figures["Quickest peer's first step, s"] = (
         f"{min(t.startup_seconds for t in peers.values()):.1f}"
@@ -134,15 +150,15 @@ def measure(name: str, options: argparse.Namespace, sgemm: float) -> dict[str, s
         "**dualtape, ms**": f"**{ours}**",
         **against_peers(timings),
         "Our peak memory, MiB": f"{ours.megabytes:.0f}",
-        "Our first step, s from launch": f"{ours.startup_seconds:.3f}",
+        "Our first step, s from launch": f"{first_step_seconds(command):.3f}",
         "Share of the sgemm limit": f"{1000 * workload.flops() / sgemm / ours.median:.0%}",
     }
     if not options.brief:
-        shared = slowdown_when_shared(contenders["dualtape"], command, ours.median)
+        shared = slowdown_when_shared(contenders["dualtape"], command, max(0.5, ours.median / 400))
         figures |= {
-            "meanflow / fm": f"{ours.median / timings['fm'].median:.2f}",
-            "meanflow-mt / fm": f"{timings['meanflow-mt'].median / timings['fm'].median:.2f}",
-            "One thread / all": f"{timings['one thread'].median / ours.median:.2f}",
+            "meanflow / fm": f"{ours.over(timings['fm']):.2f}",
+            "meanflow-mt / fm": f"{timings['meanflow-mt'].over(timings['fm']):.2f}",
+            "One thread / all": f"{timings['one thread'].over(ours):.2f}",
             "Two runs at once / one": f"{shared:.2f}",
             **sampling(contenders["dualtape"], workload),
         }
@@ -159,8 +175,8 @@ def main() -> None:
     parser.add_argument("--brief", action="store_true", help="only ours and the peers' best")
     parser.add_argument("--peers", default=",".join(PEERS), help="peers, with commas")
     parser.add_argument("--python", default=os.environ.get("PEER_PYTHON", sys.executable))
-    parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--seconds", type=float, default=0.4, help="of each contender's turn")
+    parser.add_argument("--rounds", type=int, default=15)
+    parser.add_argument("--seconds", type=float, default=0.2, help="of each contender's turn")
     options = parser.parse_args()
 
     unet = Contender([options.workload, *UNET.arguments()])

@@ -106,7 +106,7 @@ static void multiply(void *context, ad_tape *own, int64_t member)
 {
     ad_tensor x = ad_full(own, AD_F32, AD_SHAPE(SIDE, SIDE), 1e-3);
     ad_mark mark = ad_tape_mark(own);
-    for (int i = 0; i < 4; i++) {
+    for (int i = 0; i < 12; i++) {
         double began = ad_clock(), *best = (double *)context + member;
         ad_item(ad_slice(ad_reshape(ad_matmul(x, x), AD_SHAPE(-1)), 0, 0, 1));
         double rate = 2.0 * SIDE * SIDE * SIDE / (ad_clock() - began);

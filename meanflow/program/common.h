@@ -19,6 +19,18 @@ static inline bool same(const char *a, const char *b)
     return a && b && strcmp(a, b) == 0;
 }
 
+/* A running mean, and the sum of squared differences from it. */
+typedef struct {
+    double count, mean, squares;
+} tally;
+
+static inline void tally_add(tally *t, double value)
+{
+    double step = value - t->mean;
+    t->mean += step / ++t->count;
+    t->squares += step * (value - t->mean);
+}
+
 /* Whether a path ends in this extension, in any case. NULL has none. */
 bool has_extension(const char *path, const char *extension);
 bool file_exists(const char *path);

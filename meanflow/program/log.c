@@ -1,14 +1,14 @@
 #include "log.h"
 #include "data/table.h"
+#include "run_folder.h"
 
-static const char log_file[] = "log.csv";
 static const char header[] =
     "step,seconds,loss,weighted_loss,gradient_norm,skipped_steps,gradient_cosine,conflict_share,"
     "coarse_mmd,coarse_floor,fine_mmd,fine_floor";
 
 bool log_read(training_log *log, const char *folder, int64_t last_step, ad_error *error)
 {
-    meanflow_path_name path = meanflow_file_in(folder, log_file);
+    meanflow_path_name path = meanflow_file_in(folder, LOG_FILE);
     if (!file_exists(path.text))
         return true;
     table t = {0};
@@ -46,5 +46,5 @@ bool log_append(training_log *log, const double row[LOG_COLUMNS], const char *fo
         return ad_error_set(error, "out of memory for the log");
     log->rows = grown;
     memcpy(log->rows[log->count++], row, sizeof *log->rows);
-    return nn_write_file(meanflow_file_in(folder, log_file).text, write_log, log, error);
+    return nn_write_file(meanflow_file_in(folder, LOG_FILE).text, write_log, log, error);
 }

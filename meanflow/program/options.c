@@ -101,13 +101,30 @@ static void print_option(const option *o)
     print_entry(head.text, text.text);
 }
 
-void print_help(const command *c, const char *program)
+/* The lists of a meanflow_extensions differ in type. */
+#define PRINT_NAMES(flag, list)               \
+    for (int i = 0; (list) && (list)[i]; i++) \
+    printf("  %s %s\n", flag, (list)[i]->name)
+
+static void print_extensions(const meanflow_extensions *own)
 {
+    printf("\nThis program also has:\n");
+    PRINT_NAMES("--method", own->objectives);
+    PRINT_NAMES("--model", own->networks);
+    PRINT_NAMES("--sampler", own->samplers);
+    PRINT_NAMES("--manifold", own->spaces);
+}
+
+void print_help(const invocation *call, const char *program)
+{
+    const command *c = call->command;
     printf("Usage: %s %s %s [OPTIONS]\n\n%s\n\nOptions, with [defaults]:\n", program, c->name,
            c->operands, c->summary);
     option known[MOST_KNOWN];
     for (int i = 0, count = list_options(c, known); i < count; i++)
         print_option(&known[i]);
+    if (call->extensions)
+        print_extensions(call->extensions);
     if (!c->takes_settings)
         return;
     meanflow_settings defaults = meanflow_default_settings();

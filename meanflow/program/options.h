@@ -38,7 +38,7 @@ struct invocation {
 
 /* Parses the words after the command's name. It may reorder them. */
 bool parse_options(invocation *call, int count, char **words);
-void print_help(const command *c, const char *program);
+void print_help(const invocation *call, const char *program);
 
 /* Records a usage error and returns false. */
 AD_PRINTF(2) bool misuse(invocation *call, const char *format, ...);

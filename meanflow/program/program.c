@@ -36,7 +36,7 @@ static int dispatch(int argc, char **argv, const char *program,
     }
     bool ok = parse_options(&call, argc - 1, argv + 1);
     if (ok && option_given(&call, "help"))
-        print_help(call.command, program);
+        print_help(&call, program);
     else
         ok = ok && call.command->run(&call);
     if (ok)

@@ -1,5 +1,6 @@
 #include "progress.h"
 #include "plot/plot.h"
+#include "run_folder.h"
 
 #include <unistd.h>
 
@@ -66,7 +67,7 @@ static bool measure(progress *p, ad_error *error)
     }
     return meanflow_compare(c, MEANFLOW_SAMPLES, sampling, p->team, &p->latest, error) &&
            (c->model->domain.image.rank == 0 ||
-            plot_class_grid(meanflow_file_in(p->folder, "preview.png").text, p->run, sampling,
+            plot_class_grid(meanflow_file_in(p->folder, PREVIEW_FILE).text, p->run, sampling,
                             p->team, error));
 }
 

@@ -7,12 +7,12 @@
 #include <unistd.h>
 
 /* The settings go first, so that what is left after a crash is no run. */
-static const char *const run_files[] = {"settings.json", "checkpoint.safetensors",
-                                        "rows.safetensors", "log.csv", "preview.png"};
+static const char *const run_files[] = {MEANFLOW_SETTINGS_FILE, MEANFLOW_CHECKPOINT_FILE, ROWS_FILE,
+                                        LOG_FILE, PREVIEW_FILE};
 
 bool is_run(const char *folder)
 {
-    return file_exists(meanflow_file_in(folder, run_files[0]).text);
+    return file_exists(meanflow_file_in(folder, MEANFLOW_SETTINGS_FILE).text);
 }
 
 bool is_file_of_run(const char *path, const char *folder)

@@ -4,6 +4,11 @@
 
 #include "common.h"
 
+/* What the program adds to the library's files. */
+#define ROWS_FILE "rows.safetensors"
+#define LOG_FILE "log.csv"
+#define PREVIEW_FILE "preview.png"
+
 /* Keeps other trainers out until *lock is closed or the process ends. *lock is -1 on failure. */
 bool lock_folder(const char *folder, int *lock, ad_error *error);
 /* Makes and locks a folder for a new run. One that holds anything is refused, unless `overwrite`,

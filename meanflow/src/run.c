@@ -6,8 +6,6 @@
 #include <string.h>
 #include <zlib.h>
 
-static const char settings_file[] = "settings.json", checkpoint_file[] = "checkpoint.safetensors";
-
 meanflow_path_name meanflow_file_in(const char *folder, const char *name)
 {
     /* A path that is cut short here is longer than any system accepts. */
@@ -61,7 +59,7 @@ static bool save_checkpoint(const meanflow_run *run, const char *folder,
     char *note = dump(json_pack("{s:I, s:f, s:I}", "step", (json_int_t)run->step, "seconds",
                                 run->seconds, "settings_crc32", (json_int_t)run->settings_checksum),
                       JSON_COMPACT);
-    bool ok = note ? nn_save(meanflow_file_in(folder, checkpoint_file).text,
+    bool ok = note ? nn_save(meanflow_file_in(folder, MEANFLOW_CHECKPOINT_FILE).text,
                              &run->model->parameters, groups, 4, note, error)
                    : ad_error_set(error, "out of memory for the checkpoint");
     free(note);
@@ -79,9 +77,9 @@ bool meanflow_run_save(meanflow_run *run, const char *folder, const nn_optimiser
             error,
             "cannot describe the run: a statistic of the data is not finite, or memory ran out");
     run->settings_checksum = checksum_of((const unsigned char *)text, strlen(text));
-    run->stored =
-        save_checkpoint(run, folder, optimiser, error) &&
-        nn_write_file(meanflow_file_in(folder, settings_file).text, write_line, text, error);
+    run->stored = save_checkpoint(run, folder, optimiser, error) &&
+                  nn_write_file(meanflow_file_in(folder, MEANFLOW_SETTINGS_FILE).text, write_line,
+                                text, error);
     free(text);
     return run->stored;
 }
@@ -123,19 +121,20 @@ static bool read_note(meanflow_run *run, const nn_archive *checkpoint, const cha
     run->step = step;
     if (step < 0 || checksum < 0)
         return ad_error_set(error, "%s/%s: it is damaged: its metadata has no position", folder,
-                            checkpoint_file);
+                            MEANFLOW_CHECKPOINT_FILE);
     return (unsigned long)checksum == run->settings_checksum ||
            ad_error_set(error, "%s/%s: it was edited or damaged, or belongs to another checkpoint",
-                        folder, settings_file);
+                        folder, MEANFLOW_SETTINGS_FILE);
 }
 
 bool meanflow_run_load(meanflow_run *run, const char *folder, const meanflow_extensions *extensions,
                        const ad_device *device, ad_error *error)
 {
-    meanflow_path_name path = meanflow_file_in(folder, settings_file);
+    meanflow_path_name path = meanflow_file_in(folder, MEANFLOW_SETTINGS_FILE);
     json_t *root = load_settings(run, path.text, error);
     nn_archive *checkpoint =
-        root ? nn_archive_open(meanflow_file_in(folder, checkpoint_file).text, error) : NULL;
+        root ? nn_archive_open(meanflow_file_in(folder, MEANFLOW_CHECKPOINT_FILE).text, error)
+             : NULL;
     run->stored = checkpoint && read_note(run, checkpoint, folder, error) &&
                   (meanflow_run_from_json(run, root, extensions, device, error) ||
                    ad_error_prefix(error, "%s", path.text)) &&
@@ -151,7 +150,8 @@ bool meanflow_run_load(meanflow_run *run, const char *folder, const meanflow_ext
 bool meanflow_run_load_optimiser(const meanflow_run *run, const char *folder,
                                  const nn_optimiser *optimiser, ad_error *error)
 {
-    nn_archive *checkpoint = nn_archive_open(meanflow_file_in(folder, checkpoint_file).text, error);
+    nn_archive *checkpoint =
+        nn_archive_open(meanflow_file_in(folder, MEANFLOW_CHECKPOINT_FILE).text, error);
     bool ok = checkpoint &&
               nn_archive_read(checkpoint, &run->model->parameters,
                               (nn_group){"first_moment.", optimiser->first_moment}, error) &&

@@ -81,7 +81,7 @@ static const setting settings_table[] = {
 #define PLAIN_ADAM "optimiser=adamw final-rate=1 clip=0 weight-decay=0 method=meanflow "
 #define DIT(size, depth, width, heads) \
     {"dit-" #size "2", "a named size of DiT", "model=dit patch=2 shard=1 depth=" #depth " width=" #width " heads=" #heads}, \
-    {"dit-" #size "4", "a named size of DiT", "model=dit patch=4 shard=6 depth=" #depth " width=" #width " heads=" #heads}
+    {"dit-" #size "4", "a named size of DiT", "model=dit patch=4 shard=2 depth=" #depth " width=" #width " heads=" #heads}
 
 static const struct {
     const char *name, *help, *values;

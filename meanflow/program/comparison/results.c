@@ -14,7 +14,7 @@ static double figure(const json_t *record, const char *key)
 
 summary summarise(const results *r, int data, int variant, const char *metric, int64_t calls)
 {
-    summary s = {0};
+    tally values = {0}, floors = {0}, priors = {0};
     const json_t *record;
     size_t i;
     json_array_foreach (r->records, i, record) {
@@ -23,14 +23,13 @@ summary summarise(const results *r, int data, int variant, const char *metric, i
             !has(record, "data", r->data[data].name) || !has(record, "subset", "all") ||
             (calls > 0 && !isnan(at) && at != (double)calls))
             continue;
-        double step = figure(record, "value") - s.mean;
-        s.mean += step / ++s.seeds;
-        s.deviation += step * (figure(record, "value") - s.mean);
-        s.floor += (figure(record, "floor") - s.floor) / s.seeds;
-        s.prior += (figure(record, "prior") - s.prior) / s.seeds;
+        tally_add(&values, figure(record, "value"));
+        tally_add(&floors, figure(record, "floor"));
+        tally_add(&priors, figure(record, "prior"));
     }
-    s.deviation = s.seeds > 1 ? sqrt(s.deviation / (s.seeds - 1)) : NAN;
-    return s;
+    return (summary){(int)values.count, values.mean,
+                     values.count > 1 ? sqrt(values.squares / (values.count - 1)) : NAN,
+                     floors.mean, priors.mean};
 }
 
 int list_calls(const results *r, int variant, int64_t calls[MOST_CALL_COUNTS])

@@ -122,16 +122,12 @@ static void choose_scale(image_set *set)
     if (format->bytes)
         return;
     int64_t size = ad_shape_count(format->shape), stride = a->shape.dims[0] / 2000 + 1;
-    double count = 0, mean = 0, squares = 0;
-    for (int64_t row = 0; row < a->shape.dims[0]; row += stride) {
-        for (int64_t i = 0; i < size; i++) {
-            double value = array_value(a, array_offset(a, row * size + i)), step = value - mean;
-            mean += step / ++count;
-            squares += step * (value - mean);
-        }
-    }
-    format->offset = mean;
-    format->scale = squares > 0 ? sqrt(squares / count) : 1;
+    tally values = {0};
+    for (int64_t row = 0; row < a->shape.dims[0]; row += stride)
+        for (int64_t i = 0; i < size; i++)
+            tally_add(&values, array_value(a, array_offset(a, row * size + i)));
+    format->offset = values.mean;
+    format->scale = values.squares > 0 ? sqrt(values.squares / values.count) : 1;
 }
 
 /* The elements lie side by side in some order, so one sweep sees them all. */

@@ -1,9 +1,8 @@
 /* Keeping a run's rows, and finding them again. */
 #include "dataset.h"
+#include "run_folder.h"
 
 #include <sys/stat.h>
-
-static const char rows_file[] = "rows.safetensors";
 
 /* The file holds one matrix, in the order of the parts. A row is a point, its given values, and its
  * label if there are classes. */
@@ -25,7 +24,7 @@ static bool matrix_create(matrix *m, const meanflow_run *run, const meanflow_dom
            (long long)run->origin.checksums[MEANFLOW_DATA_FILE], (long long)run->origin.split_seed);
     nn_declare(&m->layout, nn_named("rows"), AD_SHAPE(m->rows, m->width), (nn_start){0});
     if (m->layout.size > most_bytes / (int64_t)sizeof(float))
-        return ad_error_set(error, "%s is too short for the run's rows", rows_file);
+        return ad_error_set(error, "%s is too short for the run's rows", ROWS_FILE);
     m->values = allocate(m->layout.size, sizeof(float), error);
     return m->values && ad_block_create(&m->block, ad_cpu(), AD_F32, m->layout.size, error);
 }
@@ -58,7 +57,7 @@ bool dataset_save(const dataset *data, const meanflow_run *run, const char *fold
         }
     }
     ok = ok && ad_block_write(m.block, m.values, error) &&
-         nn_save(meanflow_file_in(folder, rows_file).text, &m.layout, &(nn_group){"", m.block}, 1,
+         nn_save(meanflow_file_in(folder, ROWS_FILE).text, &m.layout, &(nn_group){"", m.block}, 1,
                  m.note.text, error);
     matrix_destroy(&m);
     return ok;
@@ -78,7 +77,7 @@ static bool unpack(dataset *data, const matrix *m, const meanflow_origin *origin
         memcpy(rows->given + i * domain->given, row + size, (size_t)domain->given * sizeof(float));
         if (domain->classes > 0 &&
             !(row[m->width - 1] >= 0 && row[m->width - 1] < (float)domain->classes))
-            return ad_error_set(error, "%s has a label that is no class", rows_file);
+            return ad_error_set(error, "%s has a label that is no class", ROWS_FILE);
         rows->labels[i] = domain->classes > 0 ? (int32_t)row[m->width - 1] : 0;
     }
     for (int64_t part = 0, first = 0; part < MEANFLOW_PARTS; first += origin->rows[part++])
@@ -88,7 +87,7 @@ static bool unpack(dataset *data, const matrix *m, const meanflow_origin *origin
 
 static bool load_table(dataset *data, const meanflow_run *run, const char *folder, ad_error *error)
 {
-    meanflow_path_name path = meanflow_file_in(folder, rows_file);
+    meanflow_path_name path = meanflow_file_in(folder, ROWS_FILE);
     nn_archive *archive = nn_archive_open(path.text, error);
     struct stat status = {0};
     stat(path.text, &status);

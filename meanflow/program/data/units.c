@@ -13,19 +13,18 @@ typedef struct {
 static summary summarise(const table *t, const meanflow_column *column)
 {
     summary s = {INFINITY, -INFINITY};
-    double count = 0, squares = 0;
+    tally values = {0};
     for (int64_t row = 0; row < t->rows; row++) {
         double value = table_value(t, row, column->source);
         value = column->positive ? log(value) : value;
         if (!(fabs(value) < 1e150))
             continue;
-        double step = value - s.mean;
-        s.mean += step / ++count;
-        squares += step * (value - s.mean);
+        tally_add(&values, value);
         s.low = fmin(s.low, value);
         s.high = fmax(s.high, value);
     }
-    s.deviation = s.high > s.low ? sqrt(squares / count) : 0;
+    s.mean = values.mean;
+    s.deviation = s.high > s.low ? sqrt(values.squares / values.count) : 0;
     return s;
 }
 

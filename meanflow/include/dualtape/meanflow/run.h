@@ -8,6 +8,9 @@ AD_BEGIN_API
 
 enum { MEANFLOW_RUN_FORMAT = 1 };
 
+#define MEANFLOW_SETTINGS_FILE "settings.json"
+#define MEANFLOW_CHECKPOINT_FILE "checkpoint.safetensors"
+
 /* The files that a run was trained on. */
 enum {
     MEANFLOW_DATA_FILE,
