@@ -65,7 +65,9 @@ static void copy_matrix(real *restrict to, const int64_t *to_steps, const real *
         return;
     }
     for (int64_t i = 0; i < rows; i++, to += to_row, from += from_row) {
-        if (from_steps[0] == 1)
+        if (from_steps[0] == 1 && columns == NARROW) /* too short for a call */
+            memcpy(to, from, NARROW * sizeof(real));
+        else if (from_steps[0] == 1)
             memcpy(to, from, (size_t)columns * sizeof(real));
         else
             for (int64_t j = 0; j < columns; j++)
