@@ -122,17 +122,25 @@ static void value_on_host(const ad_call *call)
     ad_arena_rewind(&tape->host, position);
 }
 
+/* An op without a value function shares its input's memory, unless it would outlast that. */
+static void share_value(ad_node *node)
+{
+    ad_call *call = &node->call;
+    const ad_node *input = ad_node_at(call->tape, call->in[0].slot);
+    if (ad_shape_count(call->result.shape) < 0 ||
+        ad_bytes(&call->result) != ad_bytes(call->operand[0])) {
+        ad_reject(call, "its elements do not make %s",
+                  ad_describe(call->result.dtype, call->result.shape).text);
+    } else if (input->transient && !node->transient && ad_allocate(call->tape, &call->result)) {
+        ad_convert(call->tape, call->operand[0], call->operand[0]->dtype, call->result.data);
+        node->cut = input->cut;
+    }
+}
+
 static void compute_value(ad_call *call)
 {
     const ad_op *op = call->op;
     ad_tape *tape = call->tape;
-    if (!op->value) {
-        if (ad_shape_count(call->result.shape) < 0 ||
-            ad_bytes(&call->result) != ad_bytes(call->operand[0]))
-            ad_reject(call, "its elements do not make %s",
-                      ad_describe(call->result.dtype, call->result.shape).text);
-        return;
-    }
     if (!ad_allocate(tape, &call->result))
         return;
     double began = ad_kernels_begin(tape);
@@ -188,7 +196,10 @@ ad_tensor ad_apply(const ad_op *op, const ad_tensor *inputs, int count, const vo
     ad_node *node = record(op, NULL, inputs, count, attributes, attribute_bytes, &moving);
     if (!node)
         return ad_failed(tape_among(inputs, count));
-    compute_value(&node->call);
+    if (op->value)
+        compute_value(&node->call);
+    else
+        share_value(node);
     if (moving)
         compute_tangent(node);
     return node->call.out;

@@ -88,7 +88,8 @@ static void through_kernel(const ad_backward_pass *pass, const ad_node *node, ad
     ad_sink sinks[AD_MAX_INPUTS] = {{0}};
     ad_node *fresh[AD_MAX_INPUTS] = {NULL};
     for (int i = 0; i < call->count; i++) {
-        if (!is_needed(pass, call->in[i]))
+        /* The kernel reads every input, so none may have been released. */
+        if (!ad_node_of(call->in[i], call->op->name) || !is_needed(pass, call->in[i]))
             continue;
         const ad_slot_state *state = ad_state_of(pass, call->in[i]);
         ad_node *sum = state->exclusive ? ad_node_of(state->cotangent, call->op->name) : NULL;

@@ -7,21 +7,13 @@ static ad_tensor pass_along(const ad_call *call, int input, ad_tensor d)
     return d;
 }
 
-static void copy_value(const ad_call *call)
-{
-    ad_convert(call->tape, call->operand[0], call->result.dtype, call->result.data);
-}
-
-/* A new node with the value and the derivatives of x, to carry a mark of its own. It shares the
- * memory of x unless ad_release_tangents may free that. */
+/* A new node with the value and the derivatives of x, to carry a mark of its own. */
 static ad_node *alias(ad_tensor x, const char *user)
 {
     static const ad_op identity = {.name = "identity", .jvp = pass_along, .vjp = pass_along};
-    static const ad_op copy = {"copy", NULL, copy_value, pass_along, pass_along, .on_device = true};
-    const ad_node *node = ad_node_of(x, user);
-    if (node && ad_dtype_of(x) == AD_I32)
+    if (ad_node_of(x, user) && ad_dtype_of(x) == AD_I32)
         ad_fail(x.tape, "%s: an int32 tensor has no derivative", user);
-    return ad_node_of(ad_apply(node && node->transient ? &copy : &identity, &x, 1, NULL, 0), user);
+    return ad_node_of(ad_apply(&identity, &x, 1, NULL, 0), user);
 }
 
 ad_tensor ad_stop_gradient(ad_tensor x)

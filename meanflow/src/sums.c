@@ -5,14 +5,14 @@
 
 typedef struct {
     meanflow_sums *sums;
-    ad_block block; /* owned by the first of those that share it, except the total */
-    int64_t passes; /* ended in this round */
+    ad_block blocks[MEANFLOW_MOST_TOTALS]; /* the first of those that share them has them */
+    int64_t passes;                        /* ended in this round */
     meanflow_counter progress;
 } adder;
 
 struct meanflow_sums {
     ad_block weights;
-    int members, sharers;
+    int totals, members, sharers;
     adder adders[];
 };
 
@@ -22,7 +22,8 @@ static int64_t progress_at(const meanflow_sums *sums, int64_t pass, int64_t elem
     return (pass + 1) * (sums->weights.count + 1) - element;
 }
 
-/* Passes go in order of their number, and then of their member. */
+/* Passes go in order of their number, and then of their member. One order covers all totals, so the
+ * earliest pass never waits. */
 static void wait_for_turn(void *context, int64_t start, int64_t end)
 {
     adder *own = context;
@@ -36,10 +37,11 @@ static void wait_for_turn(void *context, int64_t start, int64_t end)
                 progress_at(sums, i < member ? own->passes : own->passes - 1, start));
 }
 
-void meanflow_sums_add(meanflow_sums *sums, int member, ad_tensor loss)
+void meanflow_sums_add(meanflow_sums *sums, int member, int total, ad_tensor loss)
 {
     adder *own = &sums->adders[member];
-    ad_backward_in_turn(loss, sums->weights, own->block,
+    ad_backward_in_turn(loss, sums->weights,
+                        sums->adders[member - member % sums->sharers].blocks[total],
                         (ad_turns){sums->sharers > 1 ? wait_for_turn : NULL, own});
     meanflow_counter_set(&own->progress, progress_at(sums, own->passes++, 0));
 }
@@ -51,10 +53,11 @@ void meanflow_sums_finish(meanflow_sums *sums, int member)
 
 void meanflow_sums_gather(meanflow_sums *sums, int member, ad_tape *tape)
 {
-    ad_block total = nn_block_part(sums->adders[0].block, member, sums->members);
-    for (int i = sums->sharers; i < sums->members; i += sums->sharers)
-        ad_block_drain(tape, total, 1, nn_block_part(sums->adders[i].block, member, sums->members),
-                       1);
+    for (int total = 0; total < sums->totals; total++)
+        for (int i = sums->sharers; i < sums->members; i += sums->sharers)
+            ad_block_drain(tape,
+                           nn_block_part(sums->adders[0].blocks[total], member, sums->members), 1,
+                           nn_block_part(sums->adders[i].blocks[total], member, sums->members), 1);
     sums->adders[member].passes = 0;
     meanflow_counter_set(&sums->adders[member].progress, 0);
 }
@@ -73,25 +76,28 @@ static int sharers_for(const nn_parameters *parameters)
     return (int)(sharers < 1 ? 1 : sharers < most ? sharers : most);
 }
 
-meanflow_sums *meanflow_sums_create(const meanflow_model *model, ad_block total, int members,
-                                    ad_error *error)
+meanflow_sums *meanflow_sums_create(const meanflow_model *model, const ad_block *totals, int count,
+                                    int members, ad_error *error)
 {
     meanflow_sums *sums = calloc(1, sizeof *sums + (size_t)members * sizeof(adder));
     if (!sums) {
         ad_error_set(error, "out of memory for the trainer");
         return NULL;
     }
-    *sums =
-        (meanflow_sums){model->weights, members, members > 1 ? sharers_for(&model->parameters) : 1};
+    *sums = (meanflow_sums){model->weights, count, members,
+                            members > 1 ? sharers_for(&model->parameters) : 1};
     bool ok = true;
     for (int i = 0; i < members; i++) {
         adder *a = &sums->adders[i];
         a->sums = sums;
         meanflow_counter_init(&a->progress);
-        if (i == 0 || i % sums->sharers != 0)
-            a->block = i == 0 ? total : sums->adders[i - 1].block;
-        else
-            ok = ok && ad_block_create(&a->block, total.device, total.dtype, total.count, error);
+        for (int total = 0; total < count && i % sums->sharers == 0; total++) {
+            if (i == 0)
+                a->blocks[total] = totals[total];
+            else
+                ok = ok && ad_block_create(&a->blocks[total], totals->device, totals->dtype,
+                                           totals->count, error);
+        }
     }
     if (ok)
         return sums;
@@ -103,8 +109,8 @@ void meanflow_sums_destroy(meanflow_sums *sums)
 {
     for (int i = 0; sums && i < sums->members; i++) {
         meanflow_counter_destroy(&sums->adders[i].progress);
-        if (i > 0 && i % sums->sharers == 0)
-            ad_block_destroy(&sums->adders[i].block);
+        for (int total = 0; total < sums->totals && i > 0; total++)
+            ad_block_destroy(&sums->adders[i].blocks[total]);
     }
     free(sums);
 }

@@ -9,16 +9,18 @@
 
 typedef struct meanflow_sums meanflow_sums;
 
-/* It borrows `total`, a zeroed block like the model's weights. NULL on failure. */
-meanflow_sums *meanflow_sums_create(const meanflow_model *model, ad_block total, int members,
-                                    ad_error *error);
+enum { MEANFLOW_MOST_TOTALS = 2 };
+
+/* It borrows `count` totals, each a zeroed block like the model's weights. NULL on failure. */
+meanflow_sums *meanflow_sums_create(const meanflow_model *model, const ad_block *totals, int count,
+                                    int members, ad_error *error);
 /* Accepts NULL. */
 void meanflow_sums_destroy(meanflow_sums *sums);
 
 /* In one round, each member adds the gradients of any number of losses, and then must finish. */
-void meanflow_sums_add(meanflow_sums *sums, int member, ad_tensor loss);
+void meanflow_sums_add(meanflow_sums *sums, int member, int total, ad_tensor loss);
 void meanflow_sums_finish(meanflow_sums *sums, int member);
-/* In the next, each brings its nn_block_part of all blocks into the total. */
+/* In the next, each brings its nn_block_part of all blocks into the totals. */
 void meanflow_sums_gather(meanflow_sums *sums, int member, ad_tape *tape);
 
 #endif

@@ -21,8 +21,8 @@ struct meanflow_trainer {
     meanflow_team *team;
     meanflow_ranks ranks;
     nn_optimiser optimiser;
-    ad_block gradients[2]; /* MAIN is the optimiser's */
-    meanflow_sums *sums[2];
+    ad_block gradients[MEANFLOW_MOST_TOTALS]; /* MAIN is the optimiser's */
+    meanflow_sums *sums;
     void *exchange; /* a block's worth of host memory, for the ranks' sum */
     int size, gradient_count;
     int64_t group, jump_rows;
@@ -57,9 +57,9 @@ static void differentiate_shard(meanflow_trainer *trainer, int index, ad_tape *t
                                        ? weighted
                                        : ad_mul(weighted, ad_stop_gradient(loss.weight))),
                         mean);
-    meanflow_sums_add(trainer->sums[MAIN], index, ad_scale(weighted, unit));
+    meanflow_sums_add(trainer->sums, index, MAIN, ad_scale(weighted, unit));
     if (objective->has_rival && !ad_is_none(loss.rival))
-        meanflow_sums_add(trainer->sums[RIVAL], index,
+        meanflow_sums_add(trainer->sums, index, RIVAL,
                           ad_scale(ad_sum_all(loss.rival), mean * unit));
     member *m = &trainer->members[index];
     m->losses[LOSS] += mean * ad_item(ad_sum_all(loss.rows));
@@ -104,8 +104,7 @@ static void differentiate(void *context, ad_tape *tape, int64_t index)
     differentiate_share(trainer, index, tape, 0, trainer->jump_rows, true);
     differentiate_share(trainer, index, tape, trainer->jump_rows,
                         trainer->model->settings.batch - trainer->jump_rows, false);
-    for (int gradient = 0; gradient < trainer->gradient_count; gradient++)
-        meanflow_sums_finish(trainer->sums[gradient], (int)index);
+    meanflow_sums_finish(trainer->sums, (int)index);
 }
 
 static ad_block part_of(const meanflow_trainer *trainer, int gradient, int64_t index)
@@ -126,8 +125,7 @@ static void measure(void *context, ad_tape *tape, int64_t index)
 static void gather(void *context, ad_tape *tape, int64_t index)
 {
     meanflow_trainer *trainer = context;
-    for (int gradient = 0; gradient < trainer->gradient_count; gradient++)
-        meanflow_sums_gather(trainer->sums[gradient], (int)index, tape);
+    meanflow_sums_gather(trainer->sums, (int)index, tape);
     if (trainer->ranks.count == 1)
         measure(context, tape, index);
 }
@@ -249,15 +247,13 @@ static bool create_blocks(meanflow_trainer *trainer, ad_error *error)
     if (!nn_optimiser_create(&trainer->optimiser, error))
         return false;
     trainer->gradients[MAIN] = trainer->optimiser.gradients;
-    for (int gradient = 0; gradient < trainer->gradient_count; gradient++) {
-        ad_block *total = &trainer->gradients[gradient];
-        if (gradient == RIVAL &&
-            !ad_block_create(total, weights.device, weights.dtype, weights.count, error))
-            return false;
-        trainer->sums[gradient] = meanflow_sums_create(model, *total, trainer->size, error);
-        if (!trainer->sums[gradient])
-            return false;
-    }
+    if (model->objective->has_rival && !ad_block_create(&trainer->gradients[RIVAL], weights.device,
+                                                        weights.dtype, weights.count, error))
+        return false;
+    trainer->sums = meanflow_sums_create(model, trainer->gradients, trainer->gradient_count,
+                                         trainer->size, error);
+    if (!trainer->sums)
+        return false;
     if (trainer->ranks.count > 1)
         trainer->exchange = malloc((size_t)weights.count * ad_dtype_size(weights.dtype));
     return trainer->ranks.count == 1 || trainer->exchange ||
@@ -290,8 +286,7 @@ void meanflow_trainer_destroy(meanflow_trainer *trainer)
         return;
     nn_optimiser_destroy(&trainer->optimiser);
     ad_block_destroy(&trainer->gradients[RIVAL]);
-    meanflow_sums_destroy(trainer->sums[MAIN]);
-    meanflow_sums_destroy(trainer->sums[RIVAL]);
+    meanflow_sums_destroy(trainer->sums);
     free(trainer->exchange);
     free(trainer);
 }

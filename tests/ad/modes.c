@@ -187,3 +187,29 @@ TEST(a_released_tangent_is_an_error_and_a_variable_prevents_it)
         }
     }
 }
+
+TEST(a_tangent_that_was_read_outlasts_every_release)
+{
+    ad_mark mark = ad_tape_mark(tape);
+    ad_jvp jvp = ad_jvp_begin(tape, AD_TRANSIENT);
+    ad_tensor y = ad_scale(ad_dual(NUMBER(3), NUMBER(1)), 2);
+    ad_tensor dy = ad_tangent(ad_reshape(ad_variable(y), AD_SHAPE(1, 1)));
+    ad_jvp_end(jvp);
+
+    jvp = ad_jvp_begin(tape, AD_TRANSIENT);
+    ad_release_tangents(mark, ad_scale(ad_dual(NUMBER(3), NUMBER(1)), 777));
+    ad_jvp_end(jvp);
+    ASSERT_VALUES(dy, 0, 2);
+}
+
+TEST(a_gradient_into_a_released_tangent_names_the_fix)
+{
+    ad_tensor weight = ad_variable(NUMBER(2));
+    ad_mark mark = ad_tape_mark(tape);
+    ad_jvp jvp = ad_jvp_begin(tape, AD_TRANSIENT);
+    ad_tensor y = ad_mul(ad_dual(NUMBER(3), NUMBER(1)), weight), dy = ad_tangent(y);
+    ad_release_tangents(mark, y);
+    ad_jvp_end(jvp);
+    ad_grad(dy, weight, AD_OFF_TAPE);
+    ASSERT_TAPE_ERROR("begin the JVP with AD_ON_TAPE");
+}

@@ -142,15 +142,16 @@ TEST_EACH(threads_shards_and_ranks_agree, COUNT(methods))
     }
 }
 
-/* Large and deep enough that five threads share a block of gradients. */
-#define DEEP "width=160 depth=42 batch=11 shard=2 steps=2 "
+/* Large and deep enough that five threads share a block of gradients. The batch gives them unequal
+ * numbers of shards of both kinds. */
+#define DEEP "width=160 depth=42 batch=21 shard=2 steps=2 "
 
 TEST_EACH(threads_that_share_a_block_agree, 3)
 {
     meanflow_domain domain = {manifold_sphere(2), .classes = 2};
     meanflow_data data = random_rows(&domain, 100);
     const char *method = (const char *[]){"meanflow", "meanflow-mt", "lagrangian"}[_i];
-    const int threads[] = {1, 2, 7, 7};
+    const int threads[] = {1, 2, 3, 7, 7};
     ad_tensor gradients[COUNT(threads)];
     for (int i = 0; i < COUNT(threads); i++) {
         meanflow_model *model =
@@ -165,7 +166,7 @@ TEST_EACH(threads_that_share_a_block_agree, 3)
         meanflow_team_destroy(team);
         meanflow_model_destroy(model);
     }
-    ASSERT_CLOSE(gradients[3], gradients[2], 0);
+    ASSERT_CLOSE(gradients[4], gradients[3], 0);
 }
 
 static meanflow_loss failing_in_row_0(const meanflow_batch *batch)

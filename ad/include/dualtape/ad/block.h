@@ -34,14 +34,15 @@ ad_tensor ad_block_constant(ad_tape *tape, ad_block block, int64_t offset, ad_sh
  * place in `gradients`. Releases what it computed on the way. */
 void ad_backward(ad_tensor loss, ad_block weights, ad_block gradients);
 
-/* Lets threads add to one block of gradients in a fixed order. A pass calls `wait` before it adds
- * to a parameter that begins at `start`, and will add to no element from `end` on any more. `end`
- * never rises, and follows close behind if parameters lie in the order of their use. */
+/* A backward pass calls `wait`, unless it is NULL, before it adds to the parameter at element
+ * `start`. It has then finished with the elements from `end` on. `end` never rises, and stays close
+ * to `start` if parameters lie in the order of their use. No call marks the end of the pass. */
 typedef struct {
     void (*wait)(void *context, int64_t start, int64_t end);
     void *context;
 } ad_turns;
 
+/* ad_backward, for threads that take turns at one block of gradients. */
 void ad_backward_in_turn(ad_tensor loss, ad_block weights, ad_block gradients, ad_turns turns);
 
 /* ---- In-place ops on blocks of one size and type. Errors go to `tape`, and after an error

@@ -8,8 +8,7 @@ AD_BEGIN_API
 
 /* Whether a derivative will itself be differentiated in reverse mode. AD_OFF_TAPE lets fused
  * kernels run; a gradient that reaches such a derivative, other than through ad_stop_gradient, is
- * an error. AD_TRANSIENT is off the tape too, and lets ad_release_tangents save memory; choose it
- * unless a gradient is taken inside the perturbation. */
+ * an error. AD_TRANSIENT is AD_OFF_TAPE that also turns ad_release_tangents on. */
 typedef enum { AD_OFF_TAPE, AD_ON_TAPE, AD_TRANSIENT } ad_recording;
 
 /* The value of x, constant in both modes. */
@@ -29,8 +28,9 @@ void ad_jvp_end(ad_jvp jvp);
 ad_tensor ad_dual(ad_tensor x, ad_tensor tangent);
 /* The tangent of y: zeros if no dual reaches it. It stays valid after ad_jvp_end. */
 ad_tensor ad_tangent(ad_tensor y);
-/* Under AD_TRANSIENT, frees the tangents computed since the mark, except that of `keep`; needing
- * one of them later is an error. Otherwise does nothing. A deep network calls it after each block.
+/* Frees the tangents computed since the mark, and gives `keep` a new copy of its own. Needing a
+ * freed one is an error; results of ad_tangent stay valid. It acts only under AD_TRANSIENT, and
+ * only until the perturbation's first ad_variable, since a gradient inside it needs every tangent.
  */
 void ad_release_tangents(ad_mark mark, ad_tensor keep);
 

@@ -29,7 +29,7 @@ ad_tensor ad_exp(ad_tensor x);
 ad_tensor ad_log(ad_tensor x);
 ad_tensor ad_sin(ad_tensor x);
 ad_tensor ad_cos(ad_tensor x);
-/* cos(a) and sin(a) / a of a = sqrt(x). Unlike those compositions, they are smooth at x = 0. */
+/* cos(a) and sin(a) / a of a = sqrt(x), for x >= 0. Their derivatives hold at 0 too. */
 ad_tensor ad_cos_sqrt(ad_tensor x);
 ad_tensor ad_sinc_sqrt(ad_tensor x);
 ad_tensor ad_asin(ad_tensor x);

@@ -47,12 +47,12 @@ INLINE void transpose_quads(float *panel, const float *b, int64_t across)
     vector x[4];
     for (int64_t i = 0; i < 4; i++)
         x[i] = load_quads(b + i * across, 4 * across);
-    vector low01 = VECTOR(unpacklo)(x[0], x[1]), low23 = VECTOR(unpacklo)(x[2], x[3]);
-    vector high01 = VECTOR(unpackhi)(x[0], x[1]), high23 = VECTOR(unpackhi)(x[2], x[3]);
-    vector rows[4] = {VECTOR(shuffle)(low01, low23, 0x44), VECTOR(shuffle)(low01, low23, 0xEE),
-                      VECTOR(shuffle)(high01, high23, 0x44), VECTOR(shuffle)(high01, high23, 0xEE)};
+    vector low01 = VECTOR(unpacklo, x[0], x[1]), low23 = VECTOR(unpacklo, x[2], x[3]);
+    vector high01 = VECTOR(unpackhi, x[0], x[1]), high23 = VECTOR(unpackhi, x[2], x[3]);
+    vector rows[4] = {VECTOR(shuffle, low01, low23, 0x44), VECTOR(shuffle, low01, low23, 0xEE),
+                      VECTOR(shuffle, high01, high23, 0x44), VECTOR(shuffle, high01, high23, 0xEE)};
     for (int64_t i = 0; i < 4; i++)
-        VECTOR(store)(panel + i * PANEL_WIDTH, rows[i]);
+        VECTOR(store, panel + i * PANEL_WIDTH, rows[i]);
 }
 
 /* Fills whole vectors, with zeros past the edge. */
@@ -61,15 +61,15 @@ static block pack_panel(float *panel, block b)
     if (b.across == 1) {
         for (int64_t p = 0; p < b.rows; p++)
             for (int64_t j = 0; j < b.columns; j += LANES)
-                VECTOR(store)
-                (panel + p * PANEL_WIDTH + j, load_first(b.data + p * b.down + j, b.columns - j));
+                VECTOR(store, panel + p * PANEL_WIDTH + j,
+                       load_first(b.data + p * b.down + j, b.columns - j));
     } else {
         for (int64_t j = 0; j < b.columns; j += LANES) {
             int64_t p = 0, lanes = smaller(LANES, b.columns - j);
             for (; lanes == LANES && p + 4 <= b.rows; p += 4)
                 transpose_quads(panel + p * PANEL_WIDTH + j, b.data + j * b.across + p, b.across);
             for (; p < b.rows; p++) {
-                VECTOR(store)(panel + p * PANEL_WIDTH + j, VECTOR(setzero)());
+                VECTOR(store, panel + p * PANEL_WIDTH + j, (vector){0});
                 for (int64_t lane = j; lane < j + lanes; lane++)
                     panel[p * PANEL_WIDTH + lane] = b.data[lane * b.across + p];
             }
@@ -111,7 +111,7 @@ INLINE void multiply_tile(const tile *t, int64_t rows, int64_t vectors)
     for (int64_t i = 0; i < rows; i++) {
 #pragma GCC unroll 4
         for (int64_t v = 0; v < vectors; v++) {
-            sums[i][v] = VECTOR(setzero)();
+            sums[i][v] = (vector){0};
             __builtin_prefetch(c.data + i * c.down + v * LANES, 1);
         }
     }
@@ -120,10 +120,10 @@ INLINE void multiply_tile(const tile *t, int64_t rows, int64_t vectors)
     for (int64_t p = 0; p < b.rows; p++, column += a.across, row += b.down) {
 #pragma GCC unroll 6
         for (int64_t i = 0; i < rows; i++) {
-            vector factor = VECTOR(set1)(column[i * a.down]);
+            vector factor = VECTOR(set1, column[i * a.down]);
 #pragma GCC unroll 4
             for (int64_t v = 0; v < vectors; v++)
-                sums[i][v] = VECTOR(fmadd)(factor, VECTOR(loadu)(row + v * LANES), sums[i][v]);
+                sums[i][v] = VECTOR(fmadd, factor, VECTOR(loadu, row + v * LANES), sums[i][v]);
         }
     }
 #pragma GCC unroll 6
@@ -158,7 +158,7 @@ INLINE void prefetch(block x)
             __builtin_prefetch(x.data + i * x.down + j, 0, 2);
 }
 
-/* A band times a panel. `tiles` is the packed band, or NULL. Each tile fetches a share of `next`.
+/* A band times a panel. `tiles` is the packed band, or NULL. Each tile prefetches part of `next`.
  */
 static void multiply_strip(tile strip, float *tiles, block next)
 {
@@ -195,7 +195,8 @@ void KERNEL(tiled_product)(ad_stream *stream, const ad_product_task *task)
     const int64_t rows = even_part(task->m, BAND_ROWS, TILE_ROWS),
                   depth = even_part(task->k, PANEL_DEPTH, LINE);
     const size_t scratch = stream->scratch->position;
-    /* Columns that lie far apart evict each other from the cache. */
+    /* Columns that lie far apart evict each other from the cache. Without memory, they are read in
+     * place all the same. */
     float *tiles = NULL;
     if (a.across > 128 && task->n > PANEL_WIDTH)
         tiles =

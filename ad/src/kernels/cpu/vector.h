@@ -7,14 +7,14 @@
 
 #define INLINE static inline __attribute__((always_inline))
 
-/* VECTOR(name) is the intrinsic of that name at this width. load_first and store_first touch only
- * `count` elements, which may be more than the lanes. load_quads takes four elements from each of
- * LANES / 4 places, `step` apart. */
+/* VECTOR(name, ...) calls the intrinsic of that name at this width. load_first and store_first
+ * touch only `count` elements, which may be more than the lanes. load_quads takes four elements
+ * from each of LANES / 4 places, `step` apart. */
 
 #ifdef __AVX512F__
 enum { LANES = 16, REGISTERS = 32 };
 typedef __m512 vector;
-#define VECTOR(name) _mm512_##name##_ps
+#define VECTOR(name, ...) _mm512_##name##_ps(__VA_ARGS__)
 
 INLINE __mmask16 first_lanes(int64_t count)
 {
@@ -41,7 +41,7 @@ INLINE vector load_quads(const float *from, int64_t step)
 #else
 enum { LANES = 8, REGISTERS = 16 };
 typedef __m256 vector;
-#define VECTOR(name) _mm256_##name##_ps
+#define VECTOR(name, ...) _mm256_##name##_ps(__VA_ARGS__)
 
 INLINE __m256i first_lanes(int64_t count)
 {
