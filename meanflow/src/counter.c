@@ -34,12 +34,14 @@ void meanflow_counter_await(meanflow_counter *counter, int64_t value)
     const double busy_seconds = 1e-5, awake_seconds = 1e-3;
     if (counter->value >= value)
         return;
-    for (double began = ad_clock(), waited = 0; waited < awake_seconds;
-         waited = ad_clock() - began) {
+    const double began = ad_clock();
+    double waited = 0;
+    while (waited < awake_seconds) {
         if (counter->value >= value)
             return;
         if (waited > busy_seconds)
             sched_yield();
+        waited = ad_clock() - began;
     }
     pthread_mutex_lock(&counter->lock);
     counter->sleepers++;

@@ -255,7 +255,7 @@ static bool create_blocks(meanflow_trainer *trainer, ad_error *error)
     if (!trainer->sums)
         return false;
     if (trainer->ranks.count > 1)
-        trainer->exchange = malloc((size_t)weights.count * ad_dtype_size(weights.dtype));
+        trainer->exchange = reallocarray(NULL, (size_t)weights.count, ad_dtype_size(weights.dtype));
     return trainer->ranks.count == 1 || trainer->exchange ||
            ad_error_set(error, "out of memory for the ranks' gradients");
 }

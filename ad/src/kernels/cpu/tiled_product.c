@@ -78,8 +78,8 @@ static block pack_panel(float *panel, block b)
     return (block){panel, b.rows, b.columns, PANEL_WIDTH, 1};
 }
 
-/* A transposed band becomes one run of memory for each tile. */
-static void pack_band(float *tiles, block a)
+/* A transposed band becomes one run of memory for each tile. Returns the first. */
+static block pack_band(float *tiles, block a)
 {
     const int64_t full = a.rows / TILE_ROWS * TILE_ROWS;
     for (int64_t first = 0; first < a.columns; first += 8) {
@@ -92,6 +92,7 @@ static void pack_band(float *tiles, block a)
     for (int64_t p = 0; p < a.columns; p++)
         for (int64_t i = full; i < a.rows; i++)
             tiles[full * a.columns + p * TILE_ROWS + i - full] = a.data[p * a.across + i];
+    return (block){tiles, TILE_ROWS, a.columns, 1, TILE_ROWS};
 }
 
 /* ---- Tiles ---- */
@@ -158,22 +159,19 @@ INLINE void prefetch(block x)
             __builtin_prefetch(x.data + i * x.down + j, 0, 2);
 }
 
-/* A band times a panel. `tiles` is the packed band, or NULL. Each tile prefetches part of `next`.
- */
-static void multiply_strip(tile strip, float *tiles, block next)
+/* A band, whose tiles lie `a_step` apart, times a panel. Each tile prefetches part of `next`. */
+static void multiply_strip(tile strip, int64_t a_step, block next)
 {
     next = next.across == 1 ? next : transposed(next);
     const int64_t share = next.rows * TILE_ROWS / strip.c.rows + 1,
                   vectors = (strip.c.columns + LANES - 1) / LANES;
     tile t = strip;
-    if (tiles)
-        t.a = (block){tiles, .down = 1, .across = TILE_ROWS};
-    const int64_t row_step = tiles ? strip.b.rows : strip.a.down;
+
     for (int64_t i = 0; i < strip.c.rows; i += TILE_ROWS) {
         if (next.columns > 0)
             prefetch(part(next, i / TILE_ROWS * share, share, 0, next.columns));
         tile_of_size[smaller(TILE_ROWS, strip.c.rows - i) - 1][vectors - 1](&t);
-        t.a.data += TILE_ROWS * row_step;
+        t.a.data += a_step;
         t.c.data += TILE_ROWS * t.c.down;
     }
 }
@@ -204,9 +202,9 @@ void KERNEL(tiled_product)(ad_stream *stream, const ad_product_task *task)
 
     for (int64_t i = 0; i < task->m; i += rows) {
         for (int64_t p = 0; p < task->k; p += depth) {
-            const block band = part(a, i, rows, p, depth);
-            if (tiles)
-                pack_band(tiles, band);
+            const block band = part(a, i, rows, p, depth),
+                        first = tiles ? pack_band(tiles, band) : band;
+            const int64_t a_step = TILE_ROWS * (tiles ? band.columns : band.down);
             for (int64_t j = 0; j < task->n; j += PANEL_WIDTH) {
                 block from = part(b, p, depth, j, PANEL_WIDTH), next = {0};
                 if (j + PANEL_WIDTH < task->n)
@@ -215,9 +213,9 @@ void KERNEL(tiled_product)(ad_stream *stream, const ad_product_task *task)
                     next = part(b, p + depth, depth, 0, PANEL_WIDTH);
                 bool in_place = from.across == 1 && from.columns % LANES == 0 &&
                                 (band.rows <= TILE_ROWS || from.down <= PANEL_WIDTH);
-                multiply_strip((tile){band, in_place ? from : pack_panel(panel, from),
+                multiply_strip((tile){first, in_place ? from : pack_panel(panel, from),
                                       part(c, i, rows, j, PANEL_WIDTH), task->accumulate || p > 0},
-                               tiles, next);
+                               a_step, next);
             }
         }
     }
