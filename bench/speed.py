@@ -138,7 +138,8 @@ def against_peers(timings: dict[str, Timing]) -> dict[str, str]:
     return figures
 
 
-def measure(name: str, options: argparse.Namespace, sgemm: float) -> dict[str, str]:
+def measure(name: str, options: argparse.Namespace) -> tuple[dict[str, str], float]:
+    """The table's column, and our FLOP/s."""
     workload = WORKLOADS[name]
     command = [options.workload, *workload.arguments()]
     contenders = start_peers(name, options, command)
@@ -151,7 +152,6 @@ def measure(name: str, options: argparse.Namespace, sgemm: float) -> dict[str, s
         **against_peers(timings),
         "Our peak memory, MiB": f"{ours.megabytes:.0f}",
         "Our first step, s from launch": f"{first_step_seconds(command):.3f}",
-        "Share of the sgemm limit": f"{1000 * workload.flops() / sgemm / ours.median:.0%}",
     }
     if not options.brief:
         shared = slowdown_when_shared(contenders["dualtape"], command, max(0.5, ours.median / 400))
@@ -164,7 +164,7 @@ def measure(name: str, options: argparse.Namespace, sgemm: float) -> dict[str, s
         }
     for contender in contenders.values():
         contender.close()
-    return figures
+    return figures, 1000 * workload.flops() / ours.median
 
 
 def main() -> None:
@@ -180,10 +180,14 @@ def main() -> None:
     options = parser.parse_args()
 
     unet = Contender([options.workload, *UNET.arguments()])
-    (sgemm,) = unet.ask("sgemm")
     unet_step = race({"": unet}, options.rounds, options.seconds)[""]
+    columns, rates, sgemm = {}, {}, 0.0
+    for name in options.only.split(","):
+        columns[name], rates[name] = measure(name, options)
+        sgemm = max(sgemm, *unet.ask("sgemm"))  # a limit is the best that the machine ever does
     unet.close()
-    columns = {name: measure(name, options, sgemm) for name in options.only.split(",")}
+    for name, column in columns.items():
+        column["Share of the sgemm limit"] = f"{rates[name] / sgemm:.0%}"
 
     print("| |", " | ".join(columns), "|\n|---|" + "---|" * len(columns))
     for row in dict.fromkeys(row for column in columns.values() for row in column):

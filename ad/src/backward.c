@@ -120,11 +120,13 @@ static void through_kernel(const ad_backward_pass *pass, const ad_node *node, ad
 
 static bool depends_on_target(const ad_backward_pass *pass, const ad_node *node)
 {
+    if (!node->differentiable)
+        return false;
     /* A cut leaf has lost its inputs, so it may depend on anything before it. */
     bool depends = node->cut && !node->call.op;
     for (int i = 0; i < node->call.count; i++)
         depends |= is_needed(pass, node->call.in[i]);
-    return depends && node->differentiable;
+    return depends;
 }
 
 /* Keeps only the cotangents of the slots below `end`, if they are a small part of what was made
