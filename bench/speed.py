@@ -110,6 +110,15 @@ def first_step_seconds(command: list[str]) -> float:
     return statistics.median(launch() for _ in range(5))
 
 
+def peak_megabytes(command: list[str]) -> float:
+    contender = Contender(command)
+    for _ in range(3):
+        contender.ask("time 0.1")
+    peak = contender.peak_megabytes()
+    contender.close()
+    return peak
+
+
 def sampling(ours: Contender, workload: Workload) -> dict[str, str]:
     draws = 2000 if workload.model == "mlp" else 200
     ours.ask("sample 1 10")
@@ -151,6 +160,7 @@ def measure(name: str, options: argparse.Namespace) -> tuple[dict[str, str], flo
         "**dualtape, ms**": f"**{ours}**",
         **against_peers(timings),
         "Our peak memory, MiB": f"{ours.megabytes:.0f}",
+        "The same without our moving average": f"{peak_megabytes([*command, 'ema=0']):.0f}",
         "Our first step, s from launch": f"{first_step_seconds(command):.3f}",
     }
     if not options.brief:

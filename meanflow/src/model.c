@@ -64,10 +64,14 @@ static bool build(meanflow_model *model, const meanflow_extensions *extensions,
         return ad_error_set(error, "the network has %lld parameters, and the limit is %lld",
                             (long long)model->parameters.size, MEANFLOW_MAX_PARAMETERS);
     ad_key key = ad_fold(ad_seed((uint64_t)settings->seed), KEY_WEIGHTS);
+    if (!nn_initialise(&model->parameters, device, dtype, key, &model->weights, error))
+        return false;
+    if (settings->ema == 0) {
+        model->average = model->weights;
+        return true;
+    }
     ad_tape *tape = ad_tape_create(device, error);
-    bool ok = tape &&
-              nn_initialise(&model->parameters, device, dtype, key, &model->weights, error) &&
-              ad_block_create(&model->average, device, dtype, model->weights.count, error);
+    bool ok = tape && ad_block_create(&model->average, device, dtype, model->weights.count, error);
     ad_block_mix(tape, model->average, 0, model->weights, 1);
     ok = ok && ad_tape_ok(tape, error);
     ad_tape_destroy(tape);
@@ -103,8 +107,9 @@ void meanflow_model_destroy(meanflow_model *model)
     for (size_t i = 0; i < sizeof owned / sizeof *owned; i++)
         free(owned[i]);
     nn_parameters_destroy(&model->parameters);
+    if (model->average.memory != model->weights.memory)
+        ad_block_destroy(&model->average);
     ad_block_destroy(&model->weights);
-    ad_block_destroy(&model->average);
     free(model);
 }
 

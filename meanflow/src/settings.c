@@ -59,7 +59,7 @@ static const setting settings_table[] = {
     REAL("beta2", beta2, 0.99, 0, 0.999999, "of AdamW"),
     REAL("weight-decay", weight_decay, 0, 0, 10, "decoupled"),
     REAL("clip", clip, 1, 0, 1e30, "the largest norm of the gradient; 0 for none"),
-    REAL("ema", ema, 0.995, 0, 0.9999999, "the decay of the moving average, from which samples come"),
+    REAL("ema", ema, 0.995, 0, 0.9999999, "the decay of the moving average, from which samples come; 0 keeps none"),
 
     REAL("jump-share", jump_share, 0.25, 0, 1, "the share of rows with r < t"),
     REAL("from-noise", from_noise, 0.75, 0, 1, "for lagrangian: the share of those that start at t = 1"),

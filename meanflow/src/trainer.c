@@ -243,7 +243,7 @@ static bool create_blocks(meanflow_trainer *trainer, ad_error *error)
                         s->weight_decay, s->clip, s->ema, s->optimiser == MEANFLOW_MUON},
                        &model->parameters,
                        weights,
-                       model->average};
+                       model->average.memory == weights.memory ? (ad_block){0} : model->average};
     if (!nn_optimiser_create(&trainer->optimiser, error))
         return false;
     trainer->gradients[MAIN] = trainer->optimiser.gradients;

@@ -276,6 +276,21 @@ TEST(pcgrad_joins_the_whole_batchs_gradients)
     meanflow_model_destroy(model);
 }
 
+TEST_EACH(without_a_moving_average_samples_come_from_the_weights, 2)
+{
+    meanflow_domain domain = {manifold_sphere(2)};
+    meanflow_data data = random_rows(&domain, 50);
+    meanflow_model *models[2];
+    for (int i = 0; i < 2; i++) {
+        models[i] = make_model(settings_with("ema=%g optimiser=%s", 0.9 * i, _i ? "muon" : "adamw"),
+                               domain, NULL, AD_F64);
+        train(models[i], &data, 2, NULL);
+    }
+    ASSERT_CLOSE(block_values(models[0]->average), block_values(models[1]->weights), 1e-14);
+    meanflow_model_destroy(models[0]);
+    meanflow_model_destroy(models[1]);
+}
+
 TEST(groups_of_rows_stay_together)
 {
     meanflow_model *model = own_model("fours", 44);

@@ -83,7 +83,7 @@ typedef struct {
     void *layers;
     nn_parameters parameters;
     meanflow_statistics statistics;
-    ad_block weights, average; /* samples come from the moving average */
+    ad_block weights, average; /* samples come from the moving average; at ema = 0 they are one */
 } meanflow_model;
 
 /* A model with initial weights, the standard prior and no scaling. It borrows the factors of
