@@ -2,7 +2,9 @@
 # time. Its thread pool slows small products on our threads, so pin the OpenMP build.
 multiarch = run_command(cc.cmd_array(), '-dumpmachine', check: true).stdout().strip().replace('-pc-', '-')
 openblas_dir = '/usr/lib' / multiarch / 'openblas-openmp'
+pinned_folders = []
 if import('fs').is_dir(openblas_dir)
+  pinned_folders += openblas_dir
   openblas = declare_dependency(
     dependencies: cc.find_library('openblas', dirs: openblas_dir),
     compile_args: '-isystem/usr/include' / multiarch / 'openblas-openmp',
@@ -15,14 +17,18 @@ onednn_prefix = get_option('onednn')
 if onednn_prefix == ''
   onednn = cc.find_library('dnnl', has_headers: 'oneapi/dnnl/dnnl.h')
 else
+  pinned_folders += onednn_prefix / 'lib'
   onednn = declare_dependency(
     dependencies: cc.find_library('dnnl', dirs: onednn_prefix / 'lib'),
     compile_args: '-isystem' + onednn_prefix / 'include',
     link_args: '-Wl,-rpath,' + onednn_prefix / 'lib')
 endif
 
+# Installing drops the paths above from a library, unless they are given again.
+blas_module_options = module_options + {'install_rpath': ':'.join([installed_libraries] + pinned_folders)}
+
 cc.has_header('Random123/philox.h', required: true)
-ad_libraries = [libm, openblas, onednn, cc.find_library('gomp'), cc.find_library('dl')]
+ad_libraries = [libm, threads, openblas, onednn, cc.find_library('gomp'), cc.find_library('dl')]
 ad_public = include_directories('include')
 ad_private = include_directories('src', 'src/kernels')
 
@@ -61,7 +67,7 @@ endif
 
 ad_library = both_libraries('dualtape-ad',
   'src/apply.c', 'src/backward.c', 'src/block.c', 'src/check.c', 'src/devices.c', 'src/error.c',
-  'src/forward.c', 'src/gradients.c', 'src/release.c',
+  'src/forward.c', 'src/gradients.c', 'src/history.c', 'src/release.c',
   'src/profile.c', 'src/random.c', 'src/shape.c', 'src/tape.c', 'src/tensor.c',
   'src/ops/attention.c', 'src/ops/elementwise.c', 'src/ops/gather.c', 'src/ops/image.c',
   'src/ops/layout.c', 'src/ops/linear.c', 'src/ops/matmul.c', 'src/ops/norm.c', 'src/ops/reduce.c',
@@ -69,7 +75,7 @@ ad_library = both_libraries('dualtape-ad',
   c_args: nvcc.found() ? ['-DCUDA_MODULE="@0@"'.format(cuda_module_name)] : [],
   build_rpath: '$ORIGIN/src/kernels/cuda',
   objects: kernel_objects, include_directories: [ad_public, ad_private], dependencies: ad_libraries,
-  kwargs: module_options)
+  kwargs: blas_module_options)
 ad_dep = declare_dependency(link_with: ad_library, include_directories: ad_public, dependencies: libm)
 
 install_subdir('include/dualtape', install_dir: get_option('includedir'))

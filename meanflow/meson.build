@@ -2,8 +2,8 @@ meanflow_public = include_directories('include')
 
 # Training, sampling and runs. It links no table reader, plotting or MPI.
 meanflow_library = both_libraries('dualtape-meanflow',
-  'src/batch.c', 'src/comparison.c', 'src/counter.c', 'src/data.c', 'src/density.c', 'src/field.c', 'src/generator.c',
-  'src/mmd.c', 'src/model.c', 'src/networks.c', 'src/objective.c', 'src/parts.c', 'src/run.c',
+  'src/batch.c', 'src/comparison.c', 'src/counter.c', 'src/data.c', 'src/density.c', 'src/field.c',
+  'src/fit.c', 'src/generator.c', 'src/mmd.c', 'src/model.c', 'src/networks.c', 'src/objective.c', 'src/parts.c', 'src/processors.c', 'src/run.c',
   'src/run_json.c', 'src/sampler.c', 'src/schema.c', 'src/settings.c', 'src/sums.c',
   'src/team.c', 'src/trainer.c',
   'src/objectives/alpha_flow.c', 'src/objectives/consistency.c', 'src/objectives/eulerian.c',
@@ -26,19 +26,21 @@ program_libraries = [cc.find_library('csv', has_headers: 'csv.h'), dependency('c
 # The command line, as meanflow_main.
 program_library = both_libraries('dualtape-program',
   'program/common.c', 'program/evaluation.c', 'program/log.c', 'program/options.c', 'program/program.c',
-  'program/progress.c', 'program/ranks.c', 'program/run_folder.c',
+  'program/guard.c', 'program/progress.c', 'program/ranks.c', 'program/run_folder.c', 'program/signals.c',
+  'program/defaults.c', 'program/data/given.c',
   'program/commands/compare.c', 'program/commands/eval.c', 'program/commands/inspect.c',
   'program/commands/plot.c', 'program/commands/sample.c', 'program/commands/score.c',
   'program/commands/session.c', 'program/commands/train.c',
   'program/data/array.c', 'program/data/builtin.c', 'program/data/columns.c', 'program/data/contents.c',
   'program/data/dataset.c', 'program/data/describe.c', 'program/data/images.c', 'program/data/names.c',
-  'program/data/png_folder.c', 'program/data/records.c', 'program/data/rows.c', 'program/data/source.c',
+  'program/data/numbers.c', 'program/data/png_file.c', 'program/data/png_folder.c', 'program/data/totals.c',
+  'program/data/records.c', 'program/data/rows.c', 'program/data/source.c',
   'program/data/stored_rows.c', 'program/data/table.c', 'program/data/text_table.c', 'program/data/units.c',
   'program/comparison/chart.c', 'program/comparison/results.c', 'program/comparison/tables.c',
   'program/images/classifier.c', 'program/images/distances.c', 'program/images/quality.c',
   'program/plot/canvas.c', 'program/plot/grid.c', 'program/plot/views.c',
   c_args: ['-DVERSION="@0@"'.format(meson.project_version())] + (mpi.found() ? ['-DWITH_MPI'] : []),
-  include_directories: program_includes, dependencies: [meanflow_dep, program_libraries], kwargs: module_options)
+  include_directories: program_includes, dependencies: [meanflow_dep, program_libraries], kwargs: blas_module_options)
 dualtape_dep = declare_dependency(link_with: program_library, dependencies: meanflow_dep)
 
 meanflow_program = executable('meanflow', 'program/main.c', dependencies: dualtape_dep, install: true,

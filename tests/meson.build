@@ -5,7 +5,7 @@ endif
 
 # Tests link the static libraries, to reach the kernel table and the program's readers.
 test_includes = [include_directories('support', '../docs/examples'), ad_public, ad_private, nn_public,
-  manifold_public, meanflow_public, program_includes]
+  manifold_public, meanflow_public, program_includes, include_directories('../meanflow/src')]
 test_dependencies = [check, ad_libraries, program_libraries, threads]
 static_modules = []
 foreach module : [program_library, meanflow_library, manifold_library, nn_library, ad_library]
@@ -21,10 +21,12 @@ test_environment = {'MEANFLOW': meanflow_program.full_path(), 'WORKLOAD': worklo
 count_allocations = ['-Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=aligned_alloc']
 
 test_programs = {}
-foreach name : ['ad/ops', 'ad/values', 'ad/modes', 'ad/tape', 'ad/blocks', 'nn/layers', 'nn/files',
+foreach name : ['ad/ops', 'ad/values', 'ad/modes', 'ad/tape', 'ad/blocks', 'ad/accuracy',
+                'ad/mistakes', 'nn/layers', 'nn/files',
                 'manifold/properties', 'manifold/cases', 'meanflow/objectives', 'meanflow/trainer',
                 'meanflow/metrics', 'meanflow/golden', 'meanflow/generator',
                 'program/tables', 'program/columns', 'program/commands', 'program/images',
+                'program/allocation', 'program/guard', 'program/surroundings',
                 'program/durability', 'program/quality'] + (mpi.found() ? ['program/ranks'] : [])
   program = executable(name.underscorify(), name + '.c', link_whole: support, link_with: static_modules,
     link_args: name == 'meanflow/generator' ? count_allocations : [],
@@ -45,7 +47,7 @@ foreach reader : ['data', 'safetensors', 'settings']
   build_target('fuzz_' + reader, 'fuzz/readers.c', c_args: '-DREADER=' + reader,
     target_type: get_option('fuzz') ? 'executable' : 'static_library',
     link_args: get_option('fuzz') ? ['-fsanitize=fuzzer'] : [], link_with: static_modules,
-    include_directories: [test_includes, '../meanflow/src'], dependencies: test_dependencies)
+    include_directories: test_includes, dependencies: test_dependencies)
 endforeach
 
 # So that they meet the warnings and the linter. tests/installed/run builds and runs them as a user would.

@@ -27,6 +27,16 @@ bool ad_reject(const ad_call *call, const char *format, ...)
     return false;
 }
 
+bool ad_check_share(const ad_call *call, const char *rule, ad_tensor share, ad_dtype dtype)
+{
+    if (share.tape != call->tape)
+        return ad_reject(call, "its %s returned a tensor of another tape", rule);
+    if (ad_dtype_of(share) != dtype)
+        return ad_reject(call, "its %s returned %s, which has the wrong type", rule,
+                         ad_describe(ad_dtype_of(share), ad_shape_of(share)).text);
+    return true;
+}
+
 static bool check_operands(ad_call *call, bool optional_inputs)
 {
     const ad_op *op = call->op;
@@ -68,17 +78,21 @@ static ad_node *record(const ad_op *op, const ad_fused_op *fused, const ad_tenso
     node->fused = fused;
     node->cut = tape->mode.cut;
 
-    bool constant = !op->jvp && !op->vjp && !fused;
+    bool constant = ad_is_constant(node);
     for (int i = 0; i < count; i++) {
         call->in[i] = inputs[i];
         if (ad_is_none(inputs[i]))
             continue;
-        const ad_node *input = inputs[i].tape == tape ? ad_node_of(inputs[i], op->name) : NULL;
+        ad_node *input = inputs[i].tape == tape ? ad_node_of(inputs[i], op->name) : NULL;
         if (!input) {
             ad_fail(tape, "%s: the inputs are on different tapes", op->name);
             return NULL;
         }
         call->operand[i] = &input->call.result;
+        if (ad_is_overwritten(input)) { /* this op sees the new values, and earlier ones did not */
+            input->writes = input->block->writes;
+            input->unchanged_from = call->out.slot;
+        }
         if (constant)
             continue;
         node->differentiable |= input->differentiable;
@@ -134,6 +148,9 @@ static void share_value(ad_node *node)
     } else if (input->transient && !node->transient && ad_allocate(call->tape, &call->result)) {
         ad_convert(call->tape, call->operand[0], call->operand[0]->dtype, call->result.data);
         node->cut = input->cut;
+    } else if (input->block) {
+        node->block = input->block;
+        node->writes = input->block->writes;
     }
 }
 
@@ -179,7 +196,7 @@ static void compute_tangent(ad_node *node)
         ad_tensor share = input->moves_in == tape->perturbation
                               ? call->op->jvp(call, i, input->tangent)
                               : AD_NONE;
-        if (!ad_is_none(share))
+        if (!ad_is_none(share) && ad_check_share(call, "JVP", share, call->result.dtype))
             sum = ad_is_none(sum) ? share : ad_add(sum, share);
     }
     if (!ad_is_none(sum)) {

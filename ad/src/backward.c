@@ -32,12 +32,8 @@ static void *claim_gradient(const ad_backward_pass *pass, const ad_slot_state *s
 
 static void add_share(const ad_backward_pass *pass, ad_tensor x, ad_tensor share)
 {
-    if (ad_is_none(share))
-        return;
     ad_slot_state *state = ad_state_of(pass, x);
     share = ad_sum_to(share, ad_shape_of(x));
-    if (ad_dtype_of(share) != ad_dtype_of(x))
-        ad_fail(pass->tape, "reverse mode: a VJP returned a cotangent of the wrong type");
     if (state->in_block) {
         void *gradient = claim_gradient(pass, state);
         ad_map_flat(pass->tape, ad_dtype_of(x), ad_count(x), gradient, AD_FORMULA_ADD, gradient,
@@ -54,9 +50,13 @@ static void through_rules(const ad_backward_pass *pass, const ad_call *call, ad_
         ad_reject(call, "reverse mode reached an op that has no VJP");
         return;
     }
-    for (int i = 0; i < call->count; i++)
-        if (is_needed(pass, call->in[i]))
-            add_share(pass, call->in[i], call->op->vjp(call, i, cotangent));
+    for (int i = 0; i < call->count; i++) {
+        if (!is_needed(pass, call->in[i]))
+            continue;
+        ad_tensor share = call->op->vjp(call, i, cotangent);
+        if (!ad_is_none(share) && ad_check_share(call, "VJP", share, call->operand[i]->dtype))
+            add_share(pass, call->in[i], share);
+    }
 }
 
 static void through_definition(const ad_backward_pass *pass, const ad_node *node,
@@ -118,6 +118,21 @@ static void through_kernel(const ad_backward_pass *pass, const ad_node *node, ad
     }
 }
 
+/* Whether the inputs that lie in blocks still hold what the op saw. An op that only shares its
+ * input's memory saw nothing. */
+static bool has_its_inputs(const ad_node *node)
+{
+    const ad_call *call = &node->call;
+    for (int i = 0; i < call->count && !node->block; i++) {
+        if (ad_is_none(call->in[i]))
+            continue;
+        const ad_node *input = ad_node_at(call->tape, call->in[i].slot);
+        if (call->out.slot < input->unchanged_from || ad_is_overwritten(input))
+            return false;
+    }
+    return true;
+}
+
 static bool depends_on_target(const ad_backward_pass *pass, const ad_node *node)
 {
     if (!node->differentiable)
@@ -165,7 +180,7 @@ void ad_walk_back(ad_backward_pass *pass, ad_tensor y, ad_tensor cotangent)
     if (is_needed(pass, y))
         add_share(pass, y, cotangent);
 
-    /* Without a block, the first slot is a target. */
+    /* Without a block, no target lies below the first slot. */
     const uint32_t lowest = pass->gradients.memory ? 0 : pass->first + 1;
     size_t tidy_at = pass->gradients.memory ? mark.device_memory + CACHED_BYTES : SIZE_MAX;
     for (uint32_t slot = pass->last + 1; slot-- > lowest && !tape->failed;) {
@@ -176,6 +191,9 @@ void ad_walk_back(ad_backward_pass *pass, ad_tensor y, ad_tensor cotangent)
         pass->block_end = state->block_end;
         if (node->cut)
             ad_fail(tape, "a gradient reached %s", node->cut);
+        else if (!has_its_inputs(node))
+            ad_reject(&node->call, "an input's block has changed since, as by an optimiser's step; "
+                                   "take the gradient first, or compute the loss again");
         else if (!node->fused)
             through_rules(pass, &node->call, state->cotangent);
         else if (pass->use_kernels)

@@ -1,6 +1,8 @@
 #include "tape.h"
 
+#include <float.h>
 #include <math.h>
+#include <string.h>
 
 static size_t bytes_of(ad_block block)
 {
@@ -13,12 +15,13 @@ bool ad_block_create(ad_block *block, const ad_device *device, ad_dtype dtype, i
     *block = (ad_block){0};
     if (!device || (dtype != AD_F32 && dtype != AD_F64) || ad_shape_count(AD_SHAPE(count)) < 0)
         return ad_error_set(error, "no block can be %s", ad_describe(dtype, AD_SHAPE(count)).text);
-    ad_block made = {device, dtype, count, NULL};
-    made.memory = device->allocate(bytes_of(made));
-    if (!made.memory)
-        return ad_error_set(error, "out of memory: cannot allocate %zu bytes on the %s",
-                            bytes_of(made), device->name);
+    ad_block made = {device, dtype, count, .history = ad_history_create()};
+    if (made.history)
+        made.memory = device->allocate(bytes_of(made));
     ad_tape tape = {.device = device};
+    if (!made.memory)
+        ad_fail(&tape, "out of memory: cannot allocate %zu bytes on the %s", bytes_of(made),
+                device->name);
     ad_block_fill(&tape, made, 0);
     if (!ad_tape_ok(&tape, error))
         ad_block_destroy(&made);
@@ -30,6 +33,10 @@ void ad_block_destroy(ad_block *block)
 {
     if (block->memory)
         block->device->release(block->memory);
+    if (block->history) {
+        block->history->destroyed = true;
+        ad_history_let_go(block->history);
+    }
     *block = (ad_block){0};
 }
 
@@ -56,6 +63,7 @@ bool ad_block_read(ad_block block, void *values, ad_error *error)
 
 bool ad_block_write(ad_block block, const void *values, ad_error *error)
 {
+    ad_history_note_write(block);
     return !block.memory ||
            transferred(block, block.device->upload(block.memory, values, bytes_of(block)), error);
 }
@@ -78,10 +86,14 @@ static ad_tensor view(ad_tape *tape, ad_block block, int64_t offset, ad_shape sh
 {
     ad_block part = ad_block_slice(block, offset, ad_shape_count(shape));
     bool fits = ad_blocks_match(tape, parameter ? "ad_parameter" : "ad_block_constant", part, part);
+    if (fits && part.history)
+        ad_history_hold(part.history, tape);
     ad_node *node = fits ? ad_node_push(tape) : NULL;
     if (!node)
         return ad_failed(tape);
     node->call.result = (ad_array){part.memory, part.dtype, shape};
+    node->block = part.history;
+    node->writes = part.history ? part.history->writes : 0;
     node->parameter = node->differentiable = parameter;
     return node->call.out;
 }
@@ -96,27 +108,41 @@ ad_tensor ad_block_constant(ad_tape *tape, ad_block block, int64_t offset, ad_sh
     return view(tape, block, offset, shape, false);
 }
 
+/* y = formula(y, x) */
+static void update_block(ad_tape *tape, const char *user, ad_block y, ad_block x,
+                         ad_formula formula, double p, double q)
+{
+    if (!ad_blocks_match(tape, user, y, x))
+        return;
+    ad_history_note_write(y);
+    double began = ad_kernels_begin(tape);
+    ad_map_flat(tape, y.dtype, y.count, y.memory, formula, y.memory, x.memory, p, q);
+    ad_kernels_end(tape, user + strlen("ad_"), began);
+}
+
 void ad_block_fill(ad_tape *tape, ad_block block, double value)
 {
-    if (ad_blocks_match(tape, "ad_block_fill", block, block))
-        ad_map_flat(tape, block.dtype, block.count, block.memory, AD_FORMULA_FILL, NULL, NULL,
-                    value, 0);
+    update_block(tape, "ad_block_fill", block, block, AD_FORMULA_FILL, value, 0);
 }
 
 void ad_block_mix(ad_tape *tape, ad_block y, double y_scale, ad_block x, double x_scale)
 {
-    if (!ad_blocks_match(tape, "ad_block_mix", y, x))
-        return;
-    double began = ad_kernels_begin(tape);
-    ad_map_flat(tape, y.dtype, y.count, y.memory, AD_FORMULA_MIX, y.memory, x.memory, y_scale,
-                x_scale);
-    ad_kernels_end(tape, "block_mix", began);
+    update_block(tape, "ad_block_mix", y, x, AD_FORMULA_MIX, y_scale, x_scale);
+}
+
+void ad_block_average(ad_tape *tape, ad_block average, ad_block x, double decay, int64_t step)
+{
+    update_block(tape, "ad_block_average", average, x, AD_FORMULA_AVERAGE, 1 - decay,
+                 ad_dither(step));
 }
 
 void ad_block_drain(ad_tape *tape, ad_block y, double y_scale, ad_block x, double x_scale)
 {
     if (!ad_blocks_match(tape, "ad_block_drain", y, x))
         return;
+    ad_history_note_write(y);
+    ad_history_note_write(x);
+    y.history = x.history = NULL; /* the pieces need not be noted again */
     /* On the host, in pieces that are still in the cache when they are zeroed. */
     int64_t piece = tape->device->host_memory ? 4096 : y.count;
     for (int64_t start = 0; start < y.count; start += piece) {
@@ -134,8 +160,10 @@ void ad_block_assign(ad_block block, ad_tensor x)
         return;
     const ad_array *array = &node->call.result;
     ad_block source = {x.tape->device, block.dtype, ad_shape_count(array->shape), array->data};
-    if (ad_blocks_match(x.tape, "ad_block_assign", block, source) && block.memory != source.memory)
-        ad_convert(x.tape, array, block.dtype, block.memory);
+    if (!ad_blocks_match(x.tape, "ad_block_assign", block, source) || block.memory == source.memory)
+        return;
+    ad_history_note_write(block);
+    ad_convert(x.tape, array, block.dtype, block.memory);
 }
 
 double ad_block_dot(ad_tape *tape, ad_block a, ad_block b)
@@ -149,19 +177,48 @@ double ad_block_dot(ad_tape *tape, ad_block a, ad_block b)
     return sum;
 }
 
+bool ad_adamw_check(const ad_adamw *update, ad_error *error)
+{
+    const struct {
+        const char *name;
+        double value, limit;
+    } fields[] = {{"rate", update->rate, INFINITY},
+                  {"beta1", update->beta1, 1},
+                  {"beta2", update->beta2, 1},
+                  {"epsilon", update->epsilon, INFINITY},
+                  {"weight_decay", update->weight_decay, INFINITY},
+                  {"gradient_scale", update->gradient_scale, INFINITY},
+                  {"average_decay", update->average_decay, 1}};
+    for (size_t i = 0; i < sizeof fields / sizeof *fields; i++)
+        if (!(fields[i].value >= 0 && fields[i].value < fields[i].limit))
+            return ad_error_set(error, "%s must be at least 0 and below %g, not %g", fields[i].name,
+                                fields[i].limit, fields[i].value);
+    if (update->step < 1)
+        return ad_error_set(error, "steps count from 1");
+    return true;
+}
+
 void ad_block_adamw(ad_tape *tape, const ad_adamw *update, ad_block weights, ad_block gradients,
                     ad_block first_moment, ad_block second_moment, ad_block average)
 {
-    const ad_block others[] = {gradients, first_moment, second_moment,
-                               average.memory ? average : weights};
-    for (size_t i = 0; i < sizeof others / sizeof *others; i++)
-        if (!ad_blocks_match(tape, "ad_block_adamw", weights, others[i]))
+    ad_error error;
+    if (!ad_adamw_check(update, &error))
+        ad_fail(tape, "ad_block_adamw: %s", error.message);
+    const ad_block blocks[] = {weights, gradients, first_moment, second_moment, average};
+    const int count = average.memory ? 5 : 4;
+    for (int i = 0; i < count; i++)
+        if (!ad_blocks_match(tape, "ad_block_adamw", weights, blocks[i]))
             return;
-    if (update->step < 1)
-        ad_fail(tape, "ad_block_adamw: steps count from 1");
+    for (int i = 0; i < count; i++)
+        ad_history_note_write(blocks[i]);
+
+    ad_adamw_task task = {*update,          weights.count,       weights.memory,
+                          gradients.memory, first_moment.memory, second_moment.memory,
+                          average.memory};
+    /* An epsilon that is 0 in float32 would divide 0 by 0. */
+    task.update.epsilon = update->epsilon > 0 ? fmax(update->epsilon, FLT_MIN) : 1e-8;
+    task.update.gradient_scale = update->gradient_scale > 0 ? update->gradient_scale : 1;
     double began = ad_kernels_begin(tape);
-    AD_RUN(tape, weights.dtype, adamw,
-           &(ad_adamw_task){*update, weights.count, weights.memory, gradients.memory,
-                            first_moment.memory, second_moment.memory, average.memory});
+    AD_RUN(tape, weights.dtype, adamw, &task);
     ad_kernels_end(tape, "adamw", began);
 }

@@ -20,6 +20,15 @@ ad_key ad_fold(ad_key key, uint64_t purpose)
     return (ad_key){join_words(bits.v[0], bits.v[1]), key.first_row};
 }
 
+ad_key ad_fold_name(ad_key key, const char *name)
+{
+    uint64_t hash = 0xCBF29CE484222325; /* FNV-1a */
+    for (; *name; name++)
+        hash = (hash ^ (unsigned char)*name) * 0x100000001B3;
+    philox4x32_ctr_t bits = ad_philox(key.stream, AD_BITS_FOR_NAME, hash, 0);
+    return (ad_key){join_words(bits.v[0], bits.v[1]), key.first_row};
+}
+
 ad_key ad_skip_rows(ad_key key, int64_t rows)
 {
     return (ad_key){key.stream, key.first_row + rows};
@@ -43,10 +52,10 @@ ad_tensor ad_uniform(ad_tape *tape, ad_key key, ad_dtype dtype, ad_shape shape)
 /* Box and Muller's transform. */
 ad_tensor ad_normal(ad_tape *tape, ad_key key, ad_dtype dtype, ad_shape shape)
 {
-    ad_tensor radius =
-        ad_sqrt(ad_scale(ad_log(ad_uniform(tape, ad_fold(key, 0), dtype, shape)), -2));
-    return ad_mul(radius,
-                  ad_cos(ad_scale(ad_uniform(tape, ad_fold(key, 1), dtype, shape), 2 * AD_PI)));
+    ad_tensor for_radius = ad_uniform(tape, ad_fold_name(key, "radius"), dtype, shape);
+    ad_tensor for_angle = ad_uniform(tape, ad_fold_name(key, "angle"), dtype, shape);
+    return ad_mul(ad_sqrt(ad_scale(ad_log(for_radius), -2)),
+                  ad_cos(ad_scale(for_angle, 2 * AD_PI)));
 }
 
 ad_tensor ad_dropout(ad_tensor x, ad_key key, double rate)
@@ -55,13 +64,18 @@ ad_tensor ad_dropout(ad_tensor x, ad_key key, double rate)
         return ad_fail(x.tape, "ad_dropout: the rate %g is not in [0, 1)", rate);
     if (rate == 0)
         return x;
+    key = ad_fold_name(key, "dropout");
     ad_tensor kept = ad_below(ad_uniform(x.tape, key, ad_dtype_of(x), ad_shape_of(x)), 1 - rate);
     return ad_mul(x, ad_scale(kept, 1 / (1 - rate)));
 }
 
-static philox4x32_ctr_t host_bits(ad_key key, int64_t row)
+/* Each kind of number has bits of its own. Stored runs are split by indices, so those never change.
+ */
+typedef enum { FOR_INDEX, FOR_UNIFORM, FOR_NORMAL } host_use;
+
+static philox4x32_ctr_t host_bits(ad_key key, int64_t row, host_use use)
 {
-    return ad_philox(key.stream, AD_BITS_FOR_HOST, (uint64_t)key.first_row + (uint64_t)row, 0);
+    return ad_philox(key.stream, AD_BITS_FOR_HOST, (uint64_t)key.first_row + (uint64_t)row, use);
 }
 
 static double open_unit_interval(uint32_t high, uint32_t low)
@@ -71,19 +85,19 @@ static double open_unit_interval(uint32_t high, uint32_t low)
 
 double ad_random_uniform(ad_key key, int64_t row)
 {
-    philox4x32_ctr_t bits = host_bits(key, row);
+    philox4x32_ctr_t bits = host_bits(key, row, FOR_UNIFORM);
     return open_unit_interval(bits.v[0], bits.v[1]);
 }
 
 double ad_random_normal(ad_key key, int64_t row)
 {
-    philox4x32_ctr_t bits = host_bits(key, row);
+    philox4x32_ctr_t bits = host_bits(key, row, FOR_NORMAL);
     return sqrt(-2 * log(open_unit_interval(bits.v[0], bits.v[1]))) *
            cos(2 * AD_PI * open_unit_interval(bits.v[2], bits.v[3]));
 }
 
 int64_t ad_random_index(ad_key key, int64_t row, int64_t count)
 {
-    philox4x32_ctr_t bits = host_bits(key, row);
+    philox4x32_ctr_t bits = host_bits(key, row, FOR_INDEX);
     return count > 0 ? (int64_t)(join_words(bits.v[0], bits.v[1]) % (uint64_t)count) : 0;
 }

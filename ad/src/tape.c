@@ -28,11 +28,25 @@ void ad_tape_destroy(ad_tape *tape)
     for (uint32_t i = 0; i < tape->page_count; i++)
         free(tape->pages[i]);
     free(tape->pages);
+    for (int i = 0; i < tape->history_count; i++)
+        ad_history_let_go(tape->histories[i]);
+    free(tape->histories);
     free(tape);
+}
+
+static void forget_destroyed_blocks(ad_tape *tape)
+{
+    for (int i = tape->history_count - 1; i >= 0; i--) {
+        if (tape->histories[i]->destroyed) {
+            ad_history_let_go(tape->histories[i]);
+            tape->histories[i] = tape->histories[--tape->history_count];
+        }
+    }
 }
 
 void ad_tape_reset(ad_tape *tape)
 {
+    forget_destroyed_blocks(tape);
     tape->count = 0;
     ad_arena_rewind(&tape->tensors, 0);
     ad_arena_rewind(&tape->transients, 0);
@@ -79,11 +93,15 @@ ad_tensor ad_fail(ad_tape *tape, const char *format, ...)
 
 void ad_fail_stale(ad_tensor x, const char *user)
 {
-    ad_fail(x.tape, "%s: %s", user,
-            ad_is_live(x.tape, x.slot, x.serial)
-                ? "ad_release_tangents freed a tangent that is needed; begin the JVP with "
-                  "AD_OFF_TAPE, not AD_TRANSIENT"
-                : "a tensor is stale: ad_tape_reset or ad_tape_release freed it");
+    if (!ad_is_live(x.tape, x.slot, x.serial))
+        ad_fail(x.tape, "%s: a tensor is stale: ad_tape_reset or ad_tape_release freed it", user);
+    else if (ad_node_at(x.tape, x.slot)->released)
+        ad_fail(x.tape,
+                "%s: ad_release_tangents freed a tangent that is needed; begin the JVP with "
+                "AD_OFF_TAPE, not AD_TRANSIENT",
+                user);
+    else
+        ad_fail(x.tape, "%s: a tensor is stale: its block was destroyed", user);
 }
 
 void ad_fail_allocation(ad_tape *tape, const ad_arena *arena, size_t bytes)

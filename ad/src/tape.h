@@ -3,6 +3,7 @@
 #define AD_TAPE_H
 
 #include "device.h"
+#include "history.h"
 #include "shape.h"
 
 typedef struct ad_fused_op ad_fused_op;
@@ -21,6 +22,11 @@ typedef struct {
     uint32_t moves_in;        /* `tangent` is its tangent */
     uint32_t uses_tangent_in; /* it is a tangent, or was computed from one */
     ad_tensor tangent;
+
+    /* If it shares a block's memory: it had the same values from slot `unchanged_from` on, until
+     * the block's history counted `writes`. */
+    ad_block_history *block;
+    uint32_t writes, unchanged_from;
 } ad_node;
 
 /* How ops behave just now. Derivative rules change it while they run. */
@@ -45,6 +51,9 @@ struct ad_tape {
     uint32_t perturbation, last_perturbation; /* 0: none is open */
     ad_recording tangents;
     ad_mode mode;
+
+    ad_block_history **histories; /* of the blocks that it has viewed */
+    int history_count;
 
     ad_profile *profile;
     bool failed;
@@ -76,8 +85,11 @@ static inline ad_node *ad_node_of(ad_tensor x, const char *user)
 {
     if (!x.tape || x.tape->failed)
         return NULL;
-    if (ad_is_live(x.tape, x.slot, x.serial) && !ad_node_at(x.tape, x.slot)->released)
-        return ad_node_at(x.tape, x.slot);
+    if (ad_is_live(x.tape, x.slot, x.serial)) {
+        ad_node *node = ad_node_at(x.tape, x.slot);
+        if (!node->released && !(node->block && node->block->destroyed))
+            return node;
+    }
     ad_fail_stale(x, user);
     return NULL;
 }
@@ -127,6 +139,20 @@ static inline size_t ad_bytes(const ad_array *array)
     return (size_t)ad_elements(&array->shape) * ad_dtype_size(array->dtype);
 }
 
+/* Whether no derivative passes through a node's op, if it has one. */
+static inline bool ad_is_constant(const ad_node *node)
+{
+    const ad_op *op = node->call.op;
+    return !op || (!op->jvp && !op->vjp && !node->fused);
+}
+
+/* Whether a node shares a block's memory, which has been written since the node last looked. */
+static inline bool ad_is_overwritten(const ad_node *node)
+{
+    return node->block && ad_history_changed(node->block, node->writes, node->call.result.data,
+                                             ad_bytes(&node->call.result));
+}
+
 /* Whether ops applied to this node now must compute a tangent. */
 static inline bool ad_moves(const ad_tape *tape, const ad_node *node)
 {
@@ -171,6 +197,9 @@ void ad_map_flat(ad_tape *tape, ad_dtype dtype, int64_t count, void *out, ad_for
                  const void *a, const void *b, double p, double q);
 /* Copies or converts the elements of `from` into `to`, both the device's. */
 void ad_convert(ad_tape *tape, const ad_array *from, ad_dtype dtype, void *to);
+
+/* Whether what a derivative rule returned is of this type, on the call's tape; an error if not. */
+bool ad_check_share(const ad_call *call, const char *rule, ad_tensor share, ad_dtype dtype);
 
 /* Whether two blocks have one size and type and lie on the tape's device; an error if not. */
 bool ad_blocks_match(ad_tape *tape, const char *user, ad_block a, ad_block b);

@@ -120,6 +120,8 @@ ad_tensor manifold_covariant(const manifold *m, ad_tensor x, ad_tensor w, ad_ten
 
 manifold_motion manifold_geodesic(const manifold *m, ad_tensor x, ad_tensor y, ad_tensor t)
 {
+    if (ad_count(t) != 1)
+        t = checked(m, t, 1, "times");
     ad_tensor direction = manifold_log(m, x, y);
     ad_jvp jvp = ad_jvp_begin(ad_tape_of(x), AD_OFF_TAPE);
     ad_tensor z = manifold_exp(m, x, ad_dual(ad_mul(t, direction), direction));

@@ -65,7 +65,7 @@ PRODUCT_MAP(lower, beside, manifold_lower(f.m, POINT(x), POINT(dx)),
             ad_tensor x, ad_tensor dx)
 PRODUCT_MAP(pairwise, plus, ad_scale(manifold_pairwise(f.m, POINT(x), POINT(y)), f.m->weight),
             ad_tensor x, ad_tensor y)
-PRODUCT_MAP(sample_prior, beside, manifold_sample_prior(f.m, PRIOR, tape, ad_fold(key, (uint64_t)f.point), dtype, rows),
+PRODUCT_MAP(sample_prior, beside, manifold_sample_prior(f.m, PRIOR, tape, ad_fold(ad_fold_name(key, "factors"), (uint64_t)f.point), dtype, rows),
             const double *prior, ad_tape *tape, ad_key key, ad_dtype dtype, int64_t rows)
 PRODUCT_MAP(log_prior, plus, manifold_log_prior(f.m, PRIOR, POINT(x)),
             const double *prior, ad_tensor x)

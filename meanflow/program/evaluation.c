@@ -17,6 +17,20 @@ json_t *add_result(const evaluation *e, const char *subset, const char *metric, 
 
 /* ---- MMD ---- */
 
+bool is_no_better_than_prior(const meanflow_scores *samples, const meanflow_scores *prior,
+                             const meanflow_scores *floor)
+{
+    bool is_unlike = false;
+    double left = 0, at_first = 0; /* of the squared MMD, above the floor */
+    for (int k = COARSE; k <= FINE; k++) {
+        double noise = hypot(samples->deviation[k], floor->deviation[k]);
+        is_unlike |= samples->mean[k] > 1.03 * floor->mean[k] + 3 * noise;
+        left += pow(samples->mean[k], 2) - pow(floor->mean[k], 2);
+        at_first += pow(prior->mean[k], 2) - pow(floor->mean[k], 2);
+    }
+    return is_unlike && left > 0.8 * at_first;
+}
+
 static bool compare(const evaluation *e, const meanflow_comparison *c, const char *subset)
 {
     static const char *const metrics[] = {
@@ -31,6 +45,9 @@ static bool compare(const evaluation *e, const meanflow_comparison *c, const cha
             (c->given_weight > 0 &&
              !meanflow_compare(c, MEANFLOW_SHUFFLED, *s, e->team, &shuffled, e->error)))
             return false;
+        if (same(subset, "all") && is_no_better_than_prior(&samples, &prior, &floor))
+            say("the samples at --nfe %lld are no better than the prior's noise",
+                (long long)s->calls);
         for (int k = 0; k < c->kernels.count; k++) {
             json_t *result = add_result(e, subset, metrics[k], s->calls, samples.mean[k]);
             set_figure(result, "deviation", samples.deviation[k]);
@@ -77,7 +94,7 @@ static bool compare_classes(const evaluation *e, meanflow_comparison c)
     }
     if (too_small > 0)
         say("%lld classes have fewer than %d training or test rows, and are not scored on their "
-            "own\n",
+            "own",
             (long long)too_small, FEWEST_ROWS);
     free(rows);
     return ok;
@@ -150,15 +167,25 @@ static void score_shard(void *context, ad_tape *tape, int64_t shard)
                 s->rows->points + meanflow_stored_row(s->rows, i) * model->domain.space.point_size);
 }
 
-double *log_densities(const meanflow_run *run, const meanflow_data *rows, meanflow_team *team,
-                      ad_error *error)
+double *log_densities(const meanflow_run *run, const meanflow_data *rows, const bool *impossible,
+                      meanflow_team *team, ad_error *error)
 {
     scoring s = {run, rows, allocate(rows->rows, sizeof(double), error)};
-    if (s.densities && meanflow_team_run(team, score_shard, &s,
-                                         (rows->rows + DENSITY_ROWS - 1) / DENSITY_ROWS, error))
-        return s.densities;
-    free(s.densities);
-    return NULL;
+    int64_t shards = (rows->rows + DENSITY_ROWS - 1) / DENSITY_ROWS, count = 0;
+    if (!s.densities || !meanflow_team_run(team, score_shard, &s, shards, error)) {
+        free(s.densities);
+        return NULL;
+    }
+    for (int64_t i = 0; impossible && i < rows->rows; i++) {
+        if (impossible[meanflow_stored_row(rows, i)]) {
+            s.densities[i] = -INFINITY;
+            count++;
+        }
+    }
+    if (count > 0)
+        say("%lld rows have density 0: they differ in a column that was constant in training",
+            (long long)count);
+    return s.densities;
 }
 
 phrase measure_of(const meanflow_schema *schema)
@@ -187,7 +214,9 @@ bool evaluate_likelihood(const evaluation *e)
     for (int64_t i = 0; subset && i < rows.rows; i++)
         subset[i] = meanflow_stored_row(&e->test, i * e->test.rows / rows.rows);
     rows.subset = subset;
-    double *densities = subset ? log_densities(e->run, &rows, e->team, e->error) : NULL, mean = 0;
+    double *densities =
+               subset ? log_densities(e->run, &rows, e->impossible, e->team, e->error) : NULL,
+           mean = 0;
     bool ok = densities != NULL;
     for (int64_t i = 0; ok && i < rows.rows; i++)
         mean += densities[i] / (double)rows.rows;

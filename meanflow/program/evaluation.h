@@ -18,6 +18,8 @@ typedef struct {
     int64_t draws, rows;
     json_t *results;
     ad_error *error;
+    const bool *impossible; /* of the test rows, as in a row_store; or NULL */
+    const file_guard *guard;
 } evaluation;
 
 /* Appends a result. `calls` is 0 where there is no sampling. */
@@ -26,14 +28,22 @@ json_t *add_result(const evaluation *e, const char *subset, const char *metric, 
 /* A figure that is not finite is stored as null. */
 void set_figure(json_t *result, const char *key, double value);
 
+/* The places of the kernels that meanflow_choose_kernels sets. */
+enum { COARSE = 1, FINE = 2 };
+
+/* Whether samples are clearly unlike real rows, and hardly nearer to them than the prior is. */
+bool is_no_better_than_prior(const meanflow_scores *samples, const meanflow_scores *prior,
+                             const meanflow_scores *floor);
+
 /* MMD over all rows, by class and by condition, and nearness to the training rows. */
 bool evaluate_table(const evaluation *e);
 bool evaluate_likelihood(const evaluation *e);
 bool evaluate_speed(const evaluation *e);
 
-/* One for each row, in the data's units, from malloc; NULL on failure. */
-double *log_densities(const meanflow_run *run, const meanflow_data *rows, meanflow_team *team,
-                      ad_error *error);
+/* One for each row, in the data's units, from malloc; NULL on failure. `impossible` is a
+ * row_store's, or NULL. */
+double *log_densities(const meanflow_run *run, const meanflow_data *rows, const bool *impossible,
+                      meanflow_team *team, ad_error *error);
 /* What those densities are per. */
 phrase measure_of(const meanflow_schema *schema);
 

@@ -6,6 +6,11 @@ static const char header[] =
     "step,seconds,loss,weighted_loss,gradient_norm,skipped_steps,gradient_cosine,conflict_share,"
     "coarse_mmd,coarse_floor,fine_mmd,fine_floor";
 
+bool is_log(const char *path)
+{
+    return begins_with(path, header);
+}
+
 bool log_read(training_log *log, const char *folder, int64_t last_step, ad_error *error)
 {
     meanflow_path_name path = meanflow_file_in(folder, LOG_FILE);
@@ -13,7 +18,7 @@ bool log_read(training_log *log, const char *folder, int64_t last_step, ad_error
         return true;
     table t = {0};
     bool ok =
-        table_open(&t, path.text, (dialect){',', '.'}, error) &&
+        table_open(&t, path.text, (dialect){',', '.', .last_line = INT64_MAX}, error) &&
         (t.columns == LOG_COLUMNS || ad_error_set(error, "%s has the wrong columns", path.text));
     log->rows = (double(*)[LOG_COLUMNS])t.values;
     while (ok && log->count < t.rows && log->rows[log->count][LOG_STEP] <= (double)last_step)

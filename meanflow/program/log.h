@@ -26,6 +26,8 @@ typedef struct {
     int64_t count;
 } training_log;
 
+/* Whether the file has a log's header. */
+bool is_log(const char *path);
 /* Reads the rows up to `last_step` into a zeroed log. A log that is absent is empty. */
 bool log_read(training_log *log, const char *folder, int64_t last_step, ad_error *error);
 /* Adds a row, and rewrites the file. */

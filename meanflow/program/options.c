@@ -30,7 +30,7 @@ static int list_options(const command *c, option known[MOST_KNOWN])
     return count;
 }
 
-bool parse_options(invocation *call, int count, char **words)
+bool parse_options_only(invocation *call, int count, char **words, bool is_joined)
 {
     option known[MOST_KNOWN];
     int known_count = list_options(call->command, known);
@@ -63,11 +63,28 @@ bool parse_options(invocation *call, int count, char **words)
         if (call->count == MOST_OPTIONS || (optarg && !*optarg))
             return misuse(call, "--%s is empty, or one of more than %d options", known[i].name,
                           MOST_OPTIONS);
+        const char *earlier =
+            option_given(call, known[i].name) ? option_text(call, known[i].name) : optarg;
+        if (known[i].once && !is_joined && !same(earlier, optarg))
+            return misuse(call, "--%s is given twice, as '%s' and '%s'; it takes one %s",
+                          known[i].name, earlier, optarg, known[i].argument);
+        if (known[i].is_input && !guard_input(call->guard, optarg, call->error))
+            return false;
         call->given[call->count].name = known[i].name;
         call->given[call->count].value = optarg ? optarg : "";
     }
     call->operands = words + optind;
     call->operand_count = count - optind;
+    return true;
+}
+
+bool parse_options(invocation *call, int count, char **words, bool is_joined)
+{
+    if (!parse_options_only(call, count, words, is_joined))
+        return false;
+    for (int i = 0; i < call->operand_count; i++)
+        if (!guard_input(call->guard, call->operands[i], call->error))
+            return false;
     return option_given(call, "help") ||
            (call->operand_count >= call->command->fewest_operands &&
             call->operand_count <= call->command->most_operands) ||
@@ -129,7 +146,7 @@ void print_help(const invocation *call, const char *program)
         return;
     meanflow_settings defaults = meanflow_default_settings();
     meanflow_description d;
-    printf("\nSettings, with [defaults for tables]; images start from the preset 'images':\n");
+    printf("\nSettings, with [defaults for narrow tables]; other data starts from its presets:\n");
     for (int i = 0; meanflow_describe_setting(&defaults, i, &d); i++)
         print_option(&(option){d.name, d.is_number ? "N" : "NAME", d.value, .help = d.help});
     printf("\nPresets, which apply in order, before the settings that you give:\n");
@@ -184,10 +201,8 @@ bool option_integer(invocation *call, const char *name, int64_t low, int64_t hig
 bool option_is_one_of(invocation *call, const char *name, const char *choices)
 {
     const char *text = option_text(call, name);
-    phrase all = {""}, one = {""};
-    extend(&all, "|%s|", choices);
-    extend(&one, "|%s|", text ? text : "");
-    return !text || (!strchr(text, '|') && strstr(all.text, one.text)) ||
+    bool in_lower_case = text && strstr(choices, text);
+    return !text || (in_lower_case && is_listed(text, strlen(text), choices)) ||
            misuse(call, "--%s must be %s, not '%s'", name, choices, text);
 }
 

@@ -2,7 +2,7 @@
 #ifndef PROGRAM_OPTIONS_H
 #define PROGRAM_OPTIONS_H
 
-#include "common.h"
+#include "guard.h"
 
 typedef struct {
     const char *name;
@@ -10,6 +10,8 @@ typedef struct {
     const char *initial;  /* its default, or NULL */
     const char *help;
     char letter;
+    bool is_input; /* its value may name a file that is read */
+    bool once;     /* it says what the data is, so a second value cannot just replace the first */
 } option;
 
 typedef struct invocation invocation;
@@ -32,12 +34,16 @@ struct invocation {
     struct {
         const char *name, *value;
     } given[MOST_OPTIONS];
-    bool misused; /* the error is one of usage */
+    file_guard *guard; /* it gains the operands and the options that are inputs */
+    bool misused;      /* the error is one of usage */
     ad_error *error;
 };
 
-/* Parses the words after the command's name. It may reorder them. */
-bool parse_options(invocation *call, int count, char **words);
+/* Parses the words after the command's name. It may reorder them. A command line that was joined
+ * from several parts, each of which has been through parse_options_only, may repeat any option. */
+bool parse_options(invocation *call, int count, char **words, bool is_joined);
+/* The same, for a part, with no regard to operands. */
+bool parse_options_only(invocation *call, int count, char **words, bool is_joined);
 void print_help(const invocation *call, const char *program);
 
 /* Records a usage error and returns false. */

@@ -1,10 +1,9 @@
 #include "progress.h"
+#include "evaluation.h"
 #include "plot/plot.h"
 #include "run_folder.h"
 
 #include <unistd.h>
-
-enum { COARSE = 1, FINE = 2 };
 
 bool progress_begin(progress *p, const meanflow_run *run, const dataset *data, const char *folder,
                     meanflow_team *team, ad_error *error)
@@ -27,7 +26,13 @@ bool progress_begin(progress *p, const meanflow_run *run, const dataset *data, c
 void progress_end(progress *p)
 {
     if (p->on_terminal && p->steps_summed + (double)p->log.count > 0)
-        say("\n");
+        say_raw("\n");
+    if (p->comparison.kernels.count > 0 && p->run->step == p->run->model->settings.steps &&
+        is_no_better_than_prior(&p->latest, &p->prior, &p->floor))
+        say("training has not helped: the samples are no better than the prior's noise (MMD %.3f "
+            "against %.3f, and real rows score %.3f); try more --steps, another --rate or another "
+            "--method",
+            p->latest.mean[COARSE], p->prior.mean[COARSE], p->floor.mean[COARSE]);
     free(p->log.rows);
     *p = (progress){0};
 }
@@ -46,7 +51,9 @@ static void show(progress *p)
         extend(&line, ", %s MMD %.3f (floor %.3f)",
                p->run->origin.rows[MEANFLOW_VALIDATION] ? "held-out" : "training",
                p->latest.mean[COARSE], p->floor.mean[COARSE]);
-    say(p->on_terminal ? "\r%s\033[K" : "%s\n", line.text);
+    phrase shown = {""};
+    extend(&shown, p->on_terminal ? "\r%s\033[K" : "%s\n", line.text);
+    say_raw(shown.text);
     p->last_shown = ad_clock();
 }
 
@@ -62,7 +69,8 @@ static bool measure(progress *p, ad_error *error)
         if (!meanflow_choose_kernels(c, false, p->team, error))
             return false;
         c->kernels.count = FINE + 1;
-        if (!meanflow_compare(c, MEANFLOW_TRAINING_ROWS, sampling, p->team, &p->floor, error))
+        if (!meanflow_compare(c, MEANFLOW_TRAINING_ROWS, sampling, p->team, &p->floor, error) ||
+            !meanflow_compare(c, MEANFLOW_PRIOR, sampling, p->team, &p->prior, error))
             return false;
     }
     return meanflow_compare(c, MEANFLOW_SAMPLES, sampling, p->team, &p->latest, error) &&

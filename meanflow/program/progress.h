@@ -10,7 +10,7 @@ typedef struct {
     const char *folder;
     meanflow_team *team;
     meanflow_comparison comparison;
-    meanflow_scores floor, latest;
+    meanflow_scores floor, prior, latest;
     training_log log;
     double sums[LOG_COLUMNS], steps_summed, loss;
     double began, last_shown;
@@ -22,7 +22,7 @@ bool progress_begin(progress *p, const meanflow_run *run, const dataset *data, c
                     meanflow_team *team, ad_error *error);
 /* Call it after each step. */
 bool progress_update(progress *p, const meanflow_report *report, ad_error *error);
-/* Accepts a zeroed one. */
+/* Says if a finished run has learned nothing. Accepts a zeroed one. */
 void progress_end(progress *p);
 
 #endif

@@ -1,9 +1,14 @@
 #include "ranks.h"
 
-/* Starting MPI takes a good part of a second, so do it only under a launcher. */
-static bool is_launched(void)
+bool is_one_of_several(void)
 {
-    return getenv("OMPI_COMM_WORLD_SIZE") || getenv("PMIX_RANK") || getenv("PMI_SIZE");
+    const char *size = getenv("OMPI_COMM_WORLD_SIZE");
+    size = size ? size : getenv("PMI_SIZE");
+    if (!size && getenv("PMIX_RANK")) { /* which comes with no size of its own */
+        size = getenv("SLURM_STEP_NUM_TASKS");
+        return !same(size, "1");
+    }
+    return size && !same(size, "1");
 }
 
 #ifdef WITH_MPI
@@ -20,7 +25,7 @@ bool job_join(job *j, ad_error *error)
 {
     *j = (job){{.count = 1}, 1};
     int provided;
-    if (!is_launched())
+    if (!is_one_of_several()) /* starting MPI takes a good part of a second */
         return true;
     if (MPI_Init_thread(NULL, NULL, MPI_THREAD_FUNNELED, &provided) != MPI_SUCCESS)
         return ad_error_set(error, "cannot start MPI");
@@ -37,7 +42,7 @@ bool job_join(job *j, ad_error *error)
 void job_leave(const job *j, const ad_error *failure)
 {
     if (failure && j->ranks.count > 1) {
-        fprintf(stderr, "meanflow: rank %d: %s\n", j->ranks.rank, failure->message);
+        fprintf(stderr, "meanflow: rank %d: %s\n", j->ranks.rank, printable(failure->message).text);
         MPI_Abort(MPI_COMM_WORLD, EXIT_FAILURE);
     }
     if (j->ranks.sum)
@@ -47,7 +52,7 @@ void job_leave(const job *j, const ad_error *failure)
 bool job_join(job *j, ad_error *error)
 {
     *j = (job){{.count = 1}, 1};
-    return !is_launched() ||
+    return !is_one_of_several() ||
            ad_error_set(error, "this build has no MPI; configure it with -Dmpi=enabled");
 }
 

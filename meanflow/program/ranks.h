@@ -9,6 +9,8 @@ typedef struct {
     int on_this_host;
 } job;
 
+/* Whether a launcher has started other processes beside this one. */
+bool is_one_of_several(void);
 bool job_join(job *j, ad_error *error);
 /* After a failure it prints the error and ends every rank, since the others may be waiting. */
 void job_leave(const job *j, const ad_error *failure);

@@ -1,84 +1,236 @@
 #include "run_folder.h"
+#include "log.h"
+#include "signals.h"
 
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <fnmatch.h>
+#include <jansson.h>
+#include <limits.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
-/* The settings go first, so that what is left after a crash is no run. */
-static const char *const run_files[] = {MEANFLOW_SETTINGS_FILE, MEANFLOW_CHECKPOINT_FILE, ROWS_FILE,
-                                        LOG_FILE, PREVIEW_FILE};
+#define DRAFT_FOLDER ".dualtape-draft"
+#define LOCK_FILE ".dualtape-lock"
+
+/* In the order in which a draft is published. */
+static const char *const run_files[] = {MEANFLOW_CHECKPOINT_FILE, ROWS_FILE, LOG_FILE, PREVIEW_FILE,
+                                        MEANFLOW_SETTINGS_FILE};
+
+static bool has_file(const char *folder, const char *name)
+{
+    return file_exists(meanflow_file_in(folder, name).text);
+}
+
+/* ---- What is a run's ---- */
 
 bool is_run(const char *folder)
 {
-    return file_exists(meanflow_file_in(folder, MEANFLOW_SETTINGS_FILE).text);
+    return has_file(folder, MEANFLOW_SETTINGS_FILE) && has_file(folder, MEANFLOW_CHECKPOINT_FILE);
 }
 
-bool is_file_of_run(const char *path, const char *folder)
+static bool is_written_for(const char *name, bool images)
 {
+    return !same(name, images ? ROWS_FILE : PREVIEW_FILE);
+}
+
+bool is_reserved_by_a_run(const char *path)
+{
+    char target[PATH_MAX];
+    path = realpath(path, target) ? target : path;
     for (int i = 0; i < LENGTH(run_files); i++)
-        if (is_same_file(path, meanflow_file_in(folder, run_files[i]).text))
-            return true;
+        if (same(file_name(path), run_files[i]))
+            return is_run(folder_of(path).text);
     return false;
 }
 
-static bool is_leftover(const char *name)
+bool is_made_by_its_run(const char *path)
 {
-    for (int i = 0; i < LENGTH(run_files); i++)
-        if (strncmp(name, run_files[i], strlen(run_files[i])) == 0 &&
-            has_extension(name, "partial"))
+    nn_mapping file;
+    if (!nn_map(&file, meanflow_file_in(folder_of(path).text, MEANFLOW_SETTINGS_FILE).text, NULL))
+        return false;
+    json_t *root = json_loadb((const char *)file.bytes, file.size, 0, NULL);
+    nn_unmap(&file);
+    const json_t *image = json_object_get(json_object_get(root, "schema"), "image");
+    bool is_sound = image && json_is_integer(json_object_get(root, "format")) &&
+                    json_object_get(root, "settings") && json_object_get(root, "origin");
+    bool images = json_array_size(json_object_get(image, "shape")) > 0;
+    json_decref(root);
+    return is_sound && is_written_for(file_name(path), images) &&
+           (!same(file_name(path), LOG_FILE) || is_log(path));
+}
+
+/* ---- The lock. It is on a file, since NFS does not share a lock on a folder. ---- */
+
+static bool take_lock(run_folder *folder, ad_error *error)
+{
+    meanflow_path_name path = meanflow_file_in(folder->path, LOCK_FILE);
+    for (;;) {
+        int file = open(path.text, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
+        struct stat status;
+        if (file < 0 || flock(file, LOCK_EX | LOCK_NB) != 0 || fstat(file, &status) != 0) {
+            ad_error_set(error, "%s: %s", folder->path,
+                         errno == EWOULDBLOCK ? "another trainer is using it" : strerror(errno));
+            if (file >= 0)
+                close(file);
+            return false;
+        }
+        /* The last holder may have removed the file since we opened it. */
+        struct stat named;
+        if (stat(path.text, &named) == 0 && named.st_ino == status.st_ino) {
+            folder->lock = file;
             return true;
-    return false;
+        }
+        close(file);
+    }
 }
 
-/* Removes what a killed trainer was writing, and counts the rest. */
-static int tidy(const char *folder)
+/* ---- The draft ---- */
+
+static meanflow_path_name draft_of(const run_folder *folder)
 {
-    int others = 0;
-    DIR *entries = opendir(folder);
-    for (const struct dirent *entry; entries && (entry = readdir(entries));) {
-        if (is_leftover(entry->d_name))
-            unlinkat(dirfd(entries), entry->d_name, 0);
-        else
-            others += entry->d_name[0] != '.';
-    }
-    if (entries)
-        closedir(entries);
-    return others;
+    return meanflow_file_in(folder->path, DRAFT_FOLDER);
 }
 
-bool lock_folder(const char *folder, int *lock, ad_error *error)
+static void work_in(run_folder *folder, bool draft)
 {
-    *lock = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (*lock < 0 || flock(*lock, LOCK_EX | LOCK_NB) != 0) {
-        ad_error_set(error, "%s: %s", folder,
-                     errno == EWOULDBLOCK ? "another trainer is using it" : strerror(errno));
-        if (*lock >= 0)
-            close(*lock);
-        *lock = -1;
-        return false;
+    folder->is_draft = draft;
+    folder->work = draft_of(folder);
+    if (!draft)
+        snprintf(folder->work.text, sizeof folder->work.text, "%s", folder->path);
+}
+
+/* Removes what a killed trainer was writing, and counts the files that are not hidden. */
+static bool tidy(const char *path, int *visible, ad_error *error)
+{
+    DIR *entries = opendir(path);
+    if (!entries)
+        return ad_error_set(error, "%s: %s", path, strerror(errno));
+    *visible = 0;
+    for (const struct dirent *entry; (entry = readdir(entries));) {
+        *visible += entry->d_name[0] != '.';
+        for (int i = 0; i < LENGTH(run_files); i++) {
+            phrase pattern = {""};
+            extend(&pattern, ".%s.dualtape-*.partial", run_files[i]);
+            if (fnmatch(pattern.text, entry->d_name, 0) == 0)
+                unlinkat(dirfd(entries), entry->d_name, 0);
+        }
     }
-    tidy(folder);
+    closedir(entries);
     return true;
 }
 
-bool claim_folder(const char *folder, bool overwrite, int *lock, ad_error *error)
+/* The settings go first, so that what a crash leaves is not taken for a draft being published. */
+static void remove_draft(const run_folder *folder)
 {
-    if (!make_folder(folder, error) || !lock_folder(folder, lock, error))
-        return false;
-    if (!overwrite && tidy(folder) > 0)
-        return is_run(folder)
-                   ? ad_error_set(error,
-                                  "%s holds a run already: continue it with --resume, or replace "
-                                  "it with --overwrite",
-                                  folder)
-                   : ad_error_set(error,
-                                  "%s is not empty: choose another folder, or pass --overwrite",
-                                  folder);
-    for (int i = 0; i < LENGTH(run_files); i++)
-        if (unlinkat(*lock, run_files[i], 0) != 0 && errno != ENOENT)
-            return ad_error_set(error, "cannot remove %s/%s: %s", folder, run_files[i],
-                                strerror(errno));
+    meanflow_path_name draft = draft_of(folder);
+    for (int i = LENGTH(run_files) - 1; i >= 0; i--)
+        unlink(meanflow_file_in(draft.text, run_files[i]).text);
+    tidy(draft.text, &(int){0}, NULL);
+    rmdir(draft.text);
+}
+
+static bool move_out_of_draft(run_folder *folder, ad_error *error)
+{
+    for (int i = 0; i < LENGTH(run_files); i++) {
+        meanflow_path_name to = meanflow_file_in(folder->path, run_files[i]);
+        if (rename(meanflow_file_in(draft_of(folder).text, run_files[i]).text, to.text) != 0 &&
+            errno != ENOENT)
+            return ad_error_set(error, "cannot write %s: %s", to.text, strerror(errno));
+        expect_write(to.text);
+    }
+    remove_draft(folder);
+    work_in(folder, false);
     return true;
+}
+
+bool run_folder_publish(run_folder *folder, ad_error *error)
+{
+    for (int i = 0; i < LENGTH(run_files); i++) {
+        meanflow_path_name old = meanflow_file_in(folder->path, run_files[i]);
+        if (!has_file(folder->work.text, run_files[i]) && is_made_by_its_run(old.text))
+            unlink(old.text);
+    }
+    return move_out_of_draft(folder, error);
+}
+
+/* ---- Opening and closing ---- */
+
+run_folder run_folder_at(const char *path)
+{
+    run_folder folder = {.path = path, .lock = -1};
+    work_in(&folder, is_run(draft_of(&folder).text));
+    folder.replaces_a_run = folder.is_draft && is_run(path);
+    return folder;
+}
+
+static bool is_half_published(const run_folder *folder)
+{
+    meanflow_path_name draft = draft_of(folder);
+    return has_file(draft.text, MEANFLOW_SETTINGS_FILE) && !is_run(draft.text);
+}
+
+/* Locks the folder, and finishes or clears away what a killed trainer left. */
+static bool take_over(run_folder *folder, int *visible, ad_error *error)
+{
+    if (!take_lock(folder, error))
+        return false;
+    int lock = folder->lock;
+    *folder = run_folder_at(folder->path);
+    folder->lock = lock;
+    return (!is_half_published(folder) || move_out_of_draft(folder, error)) &&
+           tidy(folder->path, visible, error);
+}
+
+bool may_write_run(const run_folder *folder, const file_guard *guard, bool images, ad_error *error)
+{
+    for (int i = 0; i < LENGTH(run_files); i++) {
+        meanflow_path_name path = meanflow_file_in(folder->path, run_files[i]);
+        bool is_touched = is_written_for(run_files[i], images) || is_made_by_its_run(path.text);
+        if (is_touched && !may_write(guard, path.text, is_made_by_its_run, error))
+            return false;
+        expect_write(meanflow_file_in(draft_of(folder).text, run_files[i]).text);
+    }
+    return true;
+}
+
+bool run_folder_claim(run_folder *folder, const file_guard *guard, bool overwrite, bool images,
+                      ad_error *error)
+{
+    int visible = 0;
+    if (!make_folder(folder->path, error) || !take_over(folder, &visible, error))
+        return false;
+    work_in(folder, false);
+    folder->replaces_a_run = is_run(folder->path);
+    if (!overwrite && folder->replaces_a_run)
+        return ad_error_set(error,
+                            "%s holds a run already: continue it with --resume, or replace it "
+                            "with --overwrite",
+                            folder->path);
+    if (!overwrite && visible > 0)
+        return ad_error_set(error, "%s is not empty: choose another folder, or pass --overwrite",
+                            folder->path);
+    if (!may_write_run(folder, guard, images, error))
+        return false;
+    remove_draft(folder);
+    work_in(folder, true);
+    return make_folder(folder->work.text, error);
+}
+
+bool run_folder_reopen(run_folder *folder, ad_error *error)
+{
+    return take_over(folder, &(int){0}, error);
+}
+
+void run_folder_close(run_folder *folder, bool discard_draft)
+{
+    if (folder->lock < 0)
+        return;
+    if (folder->is_draft && discard_draft && !is_half_published(folder))
+        remove_draft(folder);
+    unlink(meanflow_file_in(folder->path, LOCK_FILE).text);
+    close(folder->lock);
+    folder->lock = -1;
 }

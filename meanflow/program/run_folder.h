@@ -1,20 +1,41 @@
-/* Owning a run's folder while training. */
+/* Owning a run's folder while training.
+ *
+ * A new run begins as a draft, in a hidden folder inside that one, and is then moved out of it. If
+ * the folder holds a run already, that happens only once the new one has finished. */
 #ifndef PROGRAM_RUN_FOLDER_H
 #define PROGRAM_RUN_FOLDER_H
 
-#include "common.h"
+#include "guard.h"
 
 /* What the program adds to the library's files. */
 #define ROWS_FILE "rows.safetensors"
 #define LOG_FILE "log.csv"
 #define PREVIEW_FILE "preview.png"
 
-/* Keeps other trainers out until *lock is closed or the process ends. *lock is -1 on failure. */
-bool lock_folder(const char *folder, int *lock, ad_error *error);
-/* Makes and locks a folder for a new run. One that holds anything is refused, unless `overwrite`,
- * which removes a run's files and no others. */
-bool claim_folder(const char *folder, bool overwrite, int *lock, ad_error *error);
 bool is_run(const char *folder);
-bool is_file_of_run(const char *path, const char *folder);
+/* Whether the path has the name of a run's file, in a run's folder. It need not exist. */
+bool is_reserved_by_a_run(const char *path);
+/* A recogniser: whether the file is one that the sound run in its folder has written. */
+bool is_made_by_its_run(const char *path);
+
+typedef struct {
+    const char *path;
+    meanflow_path_name work; /* where training reads and writes: the draft's folder, or `path` */
+    bool is_draft, replaces_a_run;
+    int lock; /* keeps other trainers out; -1 without it */
+} run_folder;
+
+/* Takes no lock. If a draft was left unfinished, the work goes on there. */
+run_folder run_folder_at(const char *path);
+/* For a new run. A folder that holds anything is refused, unless `overwrite`. */
+bool run_folder_claim(run_folder *folder, const file_guard *guard, bool overwrite, bool images,
+                      ad_error *error);
+/* For a run that goes on. Ask may_write_run once it is known to be of images or not. */
+bool run_folder_reopen(run_folder *folder, ad_error *error);
+bool may_write_run(const run_folder *folder, const file_guard *guard, bool images, ad_error *error);
+/* Makes the draft the folder's run. */
+bool run_folder_publish(run_folder *folder, ad_error *error);
+/* Lets the lock go. Accepts a folder without one. */
+void run_folder_close(run_folder *folder, bool discard_draft);
 
 #endif

@@ -32,7 +32,7 @@ static meanflow_rows fetch_sample(const meanflow_comparison *c, const meanflow_d
         rows[i] = taken ? newest : row;
     }
     if (rows)
-        meanflow_shuffle(rows, count, count, ad_fold(key, KEY_ROWS));
+        meanflow_shuffle(rows, count, count, ad_fold_name(key, "order"));
     return meanflow_fetch(&c->model->domain, data, rows, count, tape, c->model->weights.dtype);
 }
 
@@ -107,12 +107,14 @@ bool meanflow_choose_kernels(meanflow_comparison *c, bool pairs, meanflow_team *
         c->given_weight = of_points > 0 && of_given > 0 ? of_points / of_given : 1;
     }
     manifold factors[2], space = compared_space(c, factors);
-    ad_tensor points = compared_points(c, rows);
-    const double gammas[] = {1, meanflow_kernel_scale(&space, points, 0.3),
-                             meanflow_kernel_scale(&space, points, 0.03)};
+    ad_tensor points = meanflow_embed(&space, compared_points(c, rows));
+    const manifold embedding = manifold_euclidean(ad_dim(points, 1));
+    const double gammas[] = {1, meanflow_kernel_scale(&embedding, points, 0.3),
+                             meanflow_kernel_scale(&embedding, points, 0.03)};
     c->kernels.count = space.maps == manifold_torus(1).maps && space.point_size > 1 ? 6 : 3;
     for (int i = 0; i < c->kernels.count; i++)
-        c->kernels.each[i] = (meanflow_kernel){gammas[i % 3], .marginal = i >= 3};
+        c->kernels.each[i] =
+            (meanflow_kernel){gammas[i % 3], .marginal = i >= 3, .chordal = i % 3 > 0};
     return ad_tape_ok(tape, error);
 }
 

@@ -45,6 +45,10 @@ ad_tensor meanflow_velocity(const meanflow_field *field, ad_tensor z, ad_tensor 
     meanflow_inputs inputs = {features, time_inputs(model->settings.time_inputs, r, t),
                               field->condition, field->dropout, field->dropout_key};
     ad_tensor u = model->network->apply(model->layers, field->weights, &inputs);
+    if (!ad_shape_equal(ad_shape_of(u), AD_SHAPE(ad_dim(z, 0), space->tangent_size)))
+        return ad_fail(field->weights.tape, "the model %s must give [rows, %lld], not %s",
+                       model->network->name, (long long)space->tangent_size,
+                       ad_describe(ad_dtype_of(u), ad_shape_of(u)).text);
     return manifold_project(
         space, z, scaled ? ad_mul(u, per_column(z, s->velocity_scale, space->tangent_size)) : u);
 }

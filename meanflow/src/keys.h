@@ -13,7 +13,6 @@ enum {
     KEY_LABELS,
     KEY_DROPOUT,
     KEY_OBJECTIVE,
-    KEY_SAMPLER,
     KEY_METRICS
 };
 

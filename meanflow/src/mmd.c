@@ -16,13 +16,49 @@ static double kernel_sum(ad_tensor squared_distances, double gamma)
     return ad_item(ad_sum_all(ad_exp(ad_scale(squared_distances, -gamma))));
 }
 
-static void add_kernels(const meanflow_kernels *kernels, bool marginal, ad_tensor squared_distances,
-                        double weight, double *sums)
+static bool is_flat(const manifold *space)
 {
-    ad_mark mark = ad_tape_mark(ad_tape_of(squared_distances));
+    return space->maps == manifold_euclidean(1).maps;
+}
+
+ad_tensor meanflow_embed(const manifold *space, ad_tensor x)
+{
+    /* A rotation's matrix moves sqrt(2) times as far as its angle. */
+    if (space->factor_count == 0)
+        return ad_scale(manifold_features(space, x),
+                        space->maps == manifold_so3().maps ? M_SQRT1_2 : 1);
+    ad_tensor all = AD_NONE;
+    for (int64_t i = 0, first = 0; i < space->factor_count;
+         first += space->factors[i++].point_size) {
+        const manifold *factor = &space->factors[i];
+        ad_tensor own = meanflow_embed(factor, ad_slice(x, 1, first, factor->point_size));
+        all = ad_concat((ad_tensor[]){all, ad_scale(own, sqrt(factor->weight))}, 2, 1);
+    }
+    return all;
+}
+
+static ad_tensor squared_chords(const manifold *space, ad_tensor x, ad_tensor y)
+{
+    x = meanflow_embed(space, x);
+    const manifold flat = manifold_euclidean(ad_dim(x, 1));
+    return manifold_pairwise(&flat, x, meanflow_embed(space, y));
+}
+
+/* Adds to the sums of the kernels that are marginal, or of those that are not. */
+static void add_kernels(const manifold *space, const meanflow_kernels *kernels, bool marginal,
+                        ad_tensor x, ad_tensor y, double weight, double *sums)
+{
+    ad_tensor arcs = AD_NONE, chords = AD_NONE;
     for (int i = 0; i < kernels->count; i++) {
-        if (kernels->each[i].marginal == marginal)
-            sums[i] += weight * kernel_sum(squared_distances, kernels->each[i].gamma);
+        if (kernels->each[i].marginal != marginal)
+            continue;
+        bool chordal = kernels->each[i].chordal && !is_flat(space);
+        if (chordal && ad_is_none(chords))
+            chords = squared_chords(space, x, y);
+        if (!chordal && ad_is_none(arcs))
+            arcs = manifold_pairwise(space, x, y);
+        ad_mark mark = ad_tape_mark(ad_tape_of(x));
+        sums[i] += weight * kernel_sum(chordal ? chords : arcs, kernels->each[i].gamma);
         ad_tape_release(mark, NULL, 0);
     }
 }
@@ -31,15 +67,14 @@ static void add_tile(const manifold *space, const meanflow_kernels *kernels, ad_
                      ad_tensor y, double weight, double *sums)
 {
     ad_mark mark = ad_tape_mark(ad_tape_of(x));
-    add_kernels(kernels, false, manifold_pairwise(space, x, y), weight, sums);
+    add_kernels(space, kernels, false, x, y, weight, sums);
     bool any_marginal = false;
     for (int i = 0; i < kernels->count; i++)
         any_marginal |= kernels->each[i].marginal;
     const manifold circle = manifold_torus(1);
     for (int64_t i = 0; any_marginal && i < space->point_size; i++) {
         ad_tape_release(mark, NULL, 0);
-        add_kernels(kernels, true,
-                    manifold_pairwise(&circle, ad_slice(x, 1, i, 1), ad_slice(y, 1, i, 1)),
+        add_kernels(&circle, kernels, true, ad_slice(x, 1, i, 1), ad_slice(y, 1, i, 1),
                     weight / (double)space->point_size, sums);
     }
 }
@@ -72,7 +107,7 @@ void meanflow_mmd_given(const manifold *space, const meanflow_kernels *kernels, 
     meanflow_kernel_means(space, kernels, x, AD_NONE, within_x);
     meanflow_kernel_means(space, kernels, x, y, between);
     for (int i = 0; i < kernels->count; i++) {
-        /* The kernel is not positive definite on every manifold. NaN stays NaN. */
+        /* A geodesic kernel is not positive definite on every manifold. NaN stays NaN. */
         double square = within_x[i] + within_y[i] - 2 * between[i];
         mmd[i] = square < 0 ? 0 : sqrt(square);
     }

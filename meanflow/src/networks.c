@@ -13,7 +13,6 @@ static int64_t label_count(const meanflow_domain *domain)
 enum { LABEL_WIDTH = 16 };
 
 typedef struct {
-
     nn_embedding label;
     nn_mlp mlp;
 } mlp_layers;
@@ -43,6 +42,56 @@ static ad_tensor mlp_apply(const void *memory, nn_weights weights, const meanflo
 }
 
 const meanflow_network meanflow_mlp = {"mlp", sizeof(mlp_layers), mlp_declare, mlp_apply};
+
+/* ---- An MLP beside a linear path, for wide tables ----
+ *
+ * Most of a wide table's field is linear in the point, with gains that change over time: on normal
+ * data, all of it. An MLP alone would spend its whole width on passing the noise through. Here the
+ * point also goes to the output directly, and through one linear map of limited rank. */
+
+enum { GAIN_WIDTH = 32, RANK_IN_WIDTHS = 4 };
+
+typedef struct {
+    mlp_layers mlp;
+    nn_linear time, mixed_gains, direct_gains, down, up;
+    bool direct; /* a point's features pair up with its tangent's coordinates */
+} wide_layers;
+
+static void wide_declare(void *memory, nn_parameters *parameters, const meanflow_settings *settings,
+                         const meanflow_domain *domain)
+{
+    wide_layers *layers = memory;
+    int64_t in = domain->space.feature_size, out = domain->space.tangent_size;
+    int64_t rank = out < RANK_IN_WIDTHS * settings->width ? out : RANK_IN_WIDTHS * settings->width;
+    mlp_declare(&layers->mlp, parameters, settings, domain);
+    layers->time = nn_linear_declare(parameters, nn_named("time"), meanflow_time_count(settings),
+                                     GAIN_WIDTH, 4);
+    layers->mixed_gains =
+        nn_linear_declare(parameters, nn_named("mixed_gains"), GAIN_WIDTH, rank, 1);
+    layers->down = nn_linear_declare(parameters, nn_named("down"), in, rank, 1);
+    layers->up = nn_linear_declare(parameters, nn_named("up"), rank, out, 0);
+    layers->direct = in == out;
+    if (layers->direct)
+        layers->direct_gains =
+            nn_linear_declare(parameters, nn_named("direct_gains"), GAIN_WIDTH, out, 0);
+}
+
+static ad_tensor wide_apply(const void *memory, nn_weights weights, const meanflow_inputs *inputs)
+{
+    const wide_layers *layers = memory;
+    ad_tensor time = nn_linear_apply(&layers->time, weights, inputs->times, AD_SILU);
+    ad_tensor mixed = ad_mul(nn_linear_apply(&layers->down, weights, inputs->features, AD_IDENTITY),
+                             nn_linear_apply(&layers->mixed_gains, weights, time, AD_IDENTITY));
+    ad_tensor u = ad_add(mlp_apply(&layers->mlp, weights, inputs),
+                         nn_linear_apply(&layers->up, weights, mixed, AD_IDENTITY));
+    if (!layers->direct)
+        return u;
+    return ad_mul_add(inputs->features,
+                      nn_linear_apply(&layers->direct_gains, weights, time, AD_IDENTITY), u);
+}
+
+const meanflow_network meanflow_wide_mlp = {
+    .name = "wide-mlp", .size = sizeof(wide_layers), .declare = wide_declare, .apply = wide_apply};
 
 /* ---- Networks on images ---- */
 

@@ -8,6 +8,6 @@ extern const meanflow_objective meanflow_fm, meanflow_meanflow, meanflow_meanflo
     meanflow_eulerian, meanflow_lagrangian, meanflow_semigroup, meanflow_alpha_flow,
     meanflow_consistency;
 
-extern const meanflow_network meanflow_mlp, meanflow_dit, meanflow_unet;
+extern const meanflow_network meanflow_mlp, meanflow_wide_mlp, meanflow_dit, meanflow_unet;
 
 #endif

@@ -42,9 +42,16 @@ static bool write_line(FILE *stream, const void *text, ad_error *error)
     return true;
 }
 
+/* Takes the value, and gives text from malloc or NULL. json_dumps can drop part of a key when
+ * memory runs out. */
 static char *dump(json_t *value, size_t flags)
 {
-    char *text = json_dumps(value, flags);
+    size_t size = value ? json_dumpb(value, NULL, 0, flags) : 0;
+    char *text = size > 0 ? calloc(size + 1, 1) : NULL;
+    if (text && json_dumpb(value, text, size, flags) != size) {
+        free(text);
+        text = NULL;
+    }
     json_decref(value);
     return text;
 }
@@ -113,6 +120,11 @@ static json_t *load_settings(meanflow_run *run, const char *path, ad_error *erro
 static bool read_note(meanflow_run *run, const nn_archive *checkpoint, const char *folder,
                       ad_error *error)
 {
+    /* Python drops the note unless it is asked to keep it. */
+    if (!*nn_archive_note(checkpoint)) {
+        run->step = -1;
+        return true;
+    }
     json_t *note = json_loads(nn_archive_note(checkpoint), 0, NULL);
     json_int_t step = -1, checksum = -1;
     json_unpack(note, "{s:I, s:F, s:I}", "step", &step, "seconds", &run->seconds, "settings_crc32",
@@ -150,6 +162,11 @@ bool meanflow_run_load(meanflow_run *run, const char *folder, const meanflow_ext
 bool meanflow_run_load_optimiser(const meanflow_run *run, const char *folder,
                                  const nn_optimiser *optimiser, ad_error *error)
 {
+    if (run->step < 0)
+        return ad_error_set(error,
+                            "%s/%s was saved again without its metadata, so training cannot "
+                            "tell where to go on",
+                            folder, MEANFLOW_CHECKPOINT_FILE);
     nn_archive *checkpoint =
         nn_archive_open(meanflow_file_in(folder, MEANFLOW_CHECKPOINT_FILE).text, error);
     bool ok = checkpoint &&

@@ -49,7 +49,7 @@ static json_t *insert(json_t *object, const char *key, json_t *item)
 static json_t *text_to_json(const char *text)
 {
     json_t *value = text ? json_string(text) : json_null();
-    if (value)
+    if (value || !text)
         return value;
     for (value = json_array(); *text; text++)
         value = append(value, json_integer((unsigned char)*text));
@@ -142,6 +142,7 @@ json_t *meanflow_run_to_json(const meanflow_run *run)
 
 typedef struct {
     const char *fault;
+    bool exhausted;
 } reader;
 
 static bool expect(reader *r, bool holds, const char *key)
@@ -191,7 +192,8 @@ static char *text_from(reader *r, const json_t *value, const char *key)
 {
     char *text = json_is_string(value) ? strdup(json_string_value(value))
                                        : calloc(json_array_size(value) + 1, 1);
-    expect(r, text && (json_is_string(value) || json_is_array(value)), key);
+    r->exhausted |= !text;
+    expect(r, json_is_string(value) || json_is_array(value), key);
     for (size_t i = 0; text && i < json_array_size(value); i++)
         text[i] = (char)integer(r, json_array_get(value, i), key, 1, 255);
     return text;
@@ -212,8 +214,8 @@ static void read_columns(reader *r, const json_t *object, meanflow_schema *s)
 {
     const json_t *columns = array_in(r, object, "columns", MEANFLOW_MAX_COLUMNS);
     s->columns = calloc(json_array_size(columns) + 1, sizeof *s->columns);
-    s->column_count =
-        expect(r, s->columns != NULL, "columns") ? (int64_t)json_array_size(columns) : 0;
+    r->exhausted |= !s->columns;
+    s->column_count = s->columns ? (int64_t)json_array_size(columns) : 0;
     for (int64_t i = 0; s->columns && i < s->column_count; i++) {
         const json_t *c = json_array_get(columns, (size_t)i);
         s->columns[i] = (meanflow_column){text_from(r, json_object_get(c, "name"), "name"),
@@ -253,7 +255,7 @@ static void read_classes(reader *r, const json_t *object, meanflow_schema *s)
     for (; s->class_names && s->classes < (int64_t)json_array_size(classes); s->classes++)
         s->class_names[s->classes] =
             text_from(r, json_array_get(classes, (size_t)s->classes), "classes");
-    expect(r, s->class_names != NULL, "classes");
+    r->exhausted |= !s->class_names;
     if (s->classes > 0)
         s->label_name = text_from(r, json_object_get(object, "label_name"), "label_name");
     s->label_source = integer_in(r, object, "label_source", -1, s->source_columns - 1);
@@ -321,6 +323,8 @@ static bool read_settings(const json_t *object, meanflow_settings *settings, ad_
 
 static bool all_well(const reader *r, ad_error *error)
 {
+    if (r->exhausted)
+        return ad_error_set(error, "out of memory");
     return !r->fault || ad_error_set(error, "the field '%s' is missing or out of range", r->fault);
 }
 

@@ -1,5 +1,3 @@
-#include "keys.h"
-
 #include <dualtape/meanflow.h>
 
 static ad_tensor jump_step(const meanflow_field *field, ad_tensor z, double r, double t, ad_key key)
@@ -86,12 +84,12 @@ static ad_tensor sample_shard(const meanflow_field *field, meanflow_sampling sam
 {
     ad_tape *tape = field->weights.tape;
     ad_mark mark = ad_tape_mark(tape);
-    ad_tensor z = meanflow_noise(field->model, tape, ad_fold(key, KEY_NOISE), rows);
+    ad_tensor z = meanflow_noise(field->model, tape, ad_fold_name(key, "noise"), rows);
     int64_t steps = sampling.calls / sampling.sampler->calls_per_step;
     for (int64_t i = steps; i > 0; i--) {
         z = sampling.sampler->step(field, z, (double)(i - 1) / (double)steps,
                                    (double)i / (double)steps,
-                                   ad_fold(ad_fold(key, KEY_SAMPLER), (uint64_t)i));
+                                   ad_fold(ad_fold_name(key, "sampler"), (uint64_t)i));
         z = manifold_project_point(&field->model->domain.space,
                                    z); /* so that rounding does not build up */
         ad_tape_release(mark, &z, 1);
@@ -127,7 +125,7 @@ ad_tensor meanflow_sample(const meanflow_model *model, ad_tape *tape, meanflow_s
 
 int32_t meanflow_draw_label(const meanflow_model *model, ad_key key, int64_t row)
 {
-    double left = ad_random_uniform(ad_fold(key, KEY_LABELS), row);
+    double left = ad_random_uniform(ad_fold_name(key, "labels"), row);
     int32_t label = 0;
     for (; label < model->domain.classes - 1 && left >= model->statistics.class_shares[label];
          label++)

@@ -266,7 +266,7 @@ static void decode_image(const meanflow_image_format *image, const float *point,
     for (int64_t i = 0; i < pixels * channels; i++) {
         double value = image->offset + image->scale * point[i];
         row[image->channels_first ? i % channels * pixels + i / channels : i] =
-            image->bytes ? fmin(255, fmax(0, round(value))) : value;
+            image->bytes ? fmin(2 * image->scale, fmax(0, round(value))) : value;
     }
 }
 

@@ -36,7 +36,7 @@ typedef struct {
 // clang-format off
 static const setting settings_table[] = {
     WORD("method", method, "lagrangian", "the objective: fm, meanflow, meanflow-mt, imf, eulerian, lagrangian, semigroup, alpha-flow or consistency"),
-    WORD("model", model, "mlp", "the network: mlp, dit or unet"),
+    WORD("model", model, "mlp", "the network: mlp, wide-mlp, dit or unet"),
     INTEGER("width", width, 64, 1, 65536, "of the hidden layers"),
     INTEGER("depth", depth, 4, 1, NN_MAX_DEPTH, "hidden layers, DiT blocks, or U-Net blocks at each level"),
     INTEGER("heads", heads, 0, 0, 1024, "of a DiT's attention; 0 means about one for each 32 of the width"),
@@ -88,6 +88,9 @@ static const struct {
 } presets[] = {
     {"long", "for fine detail in tables", "steps=100000"},
     {"paper", "the papers' weight, times and prior", PAPER},
+    {"wide", "the defaults for a table of 9 to 160 dimensions", "model=wide-mlp width=128 depth=4 steps=12000 rate=0.005 robustness=0 time-power=1"},
+    {"wider", "after that, for up to 768", "depth=3 steps=4000"},
+    {"widest", "and after that, for more", "width=256 depth=2 steps=3000 batch=256 shard=128 optimiser=adamw rate=0.001"},
     {"images", "the defaults for images", "method=imf model=dit width=96 depth=4 batch=64 shard=8 steps=5000 warmup=100 rate=0.01 prior=standard scaling=none jump-share=0.5 times=logit-normal time-mean=0.4 time-power=1 weight-power=1"},
     {"small-unet", "the defaults for --model unet on images", "model=unet width=16 levels=1,2,4 depth=1 shard=4 batch=32 steps=2500"},
     {"paper-imagenet", "MeanFlow's DiT-B/4 on latents", PLAIN_ADAM PAPER " model=dit patch=4 depth=12 width=768 heads=12 batch=256 shard=4 steps=400000 rate=1e-4 warmup=0 beta2=0.95 ema=0.9999"},
@@ -195,6 +198,26 @@ bool meanflow_apply_preset(meanflow_settings *settings, const char *name, ad_err
         return true;
     }
     return ad_error_set(error, "there is no preset '%s'; 'meanflow train --help' lists them", name);
+}
+
+meanflow_settings meanflow_settings_for(const meanflow_domain *domain, int64_t rows)
+{
+    meanflow_settings settings = meanflow_default_settings();
+    if (domain->image.rank > 0) {
+        meanflow_apply_preset(&settings, "images", NULL);
+        return settings;
+    }
+    const int64_t size = domain->space.tangent_size;
+    if (size <= 8)
+        return settings;
+    meanflow_apply_preset(&settings, "wide", NULL);
+    if (size > 160)
+        meanflow_apply_preset(&settings, "wider", NULL);
+    if (size > 768)
+        meanflow_apply_preset(&settings, "widest", NULL);
+    /* This network has the room to learn a few rows by heart, so it gets less time with them. */
+    settings.steps = (int64_t)fmin((double)settings.steps, fmax(1000, 3 * (double)rows));
+    return settings;
 }
 
 bool meanflow_describe_setting(const meanflow_settings *settings, int index,

@@ -1,7 +1,6 @@
 #include "counter.h"
 
 #include <dualtape/meanflow.h>
-#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 #ifdef __x86_64__
@@ -73,12 +72,6 @@ bool meanflow_team_run(meanflow_team *team, meanflow_job job, void *context, int
     return true;
 }
 
-int meanflow_processors(void)
-{
-    cpu_set_t allowed;
-    return sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1;
-}
-
 static bool recruit(meanflow_team *team, const ad_device *device, ad_error *error)
 {
     for (int i = 0; i < team->size; i++) {
@@ -99,12 +92,14 @@ static bool recruit(meanflow_team *team, const ad_device *device, ad_error *erro
 meanflow_team *meanflow_team_create(const ad_device *device, int size, ad_error *error)
 {
     size = size == 0 ? meanflow_processors() : size;
-    meanflow_team *team = size > 0 && size <= MEANFLOW_MAX_THREADS
-                              ? calloc(1, sizeof *team + (size_t)size * sizeof(member))
-                              : NULL;
-    if (!team) {
+    if (size < 1 || size > MEANFLOW_MAX_THREADS) {
         ad_error_set(error, "cannot make a team of %d threads; the most is %d", size,
                      MEANFLOW_MAX_THREADS);
+        return NULL;
+    }
+    meanflow_team *team = calloc(1, sizeof *team + (size_t)size * sizeof(member));
+    if (!team) {
+        ad_error_set(error, "out of memory for a team of threads");
         return NULL;
     }
     team->size = size;

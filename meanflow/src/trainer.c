@@ -3,6 +3,7 @@
 #include "sums.h"
 
 #include <dualtape/meanflow.h>
+#include <float.h>
 #include <math.h>
 #include <stdlib.h>
 
@@ -27,10 +28,29 @@ struct meanflow_trainer {
     int size, gradient_count;
     int64_t group, jump_rows;
 
-    int64_t step, skipped_in_a_row;
+    int64_t step;
     double norm, pcgrad[2];
     member members[];
 };
+
+/* Any other shapes would broadcast to a wrong sum. */
+static void check_loss(const meanflow_objective *objective, meanflow_loss loss, ad_tape *tape,
+                       int64_t rows)
+{
+    if (ad_tape_of(loss.rows) != tape || ad_count(loss.rows) != rows)
+        ad_fail(tape, "the objective %s must give one loss for each row", objective->name);
+    if (!ad_is_none(loss.rival) && (!objective->has_rival || ad_count(loss.rival) != rows))
+        ad_fail(tape,
+                "the objective %s must give a rival only with has_rival, and then one for each row",
+                objective->name);
+    if (!ad_is_none(loss.weight) && ad_count(loss.weight) != 1 &&
+        !ad_shape_equal(ad_shape_of(loss.weight), ad_shape_of(loss.rows)))
+        ad_fail(tape,
+                "the objective %s gives the losses %s and the weight %s, which must be one "
+                "number or have their shape",
+                objective->name, ad_describe(ad_dtype_of(loss.rows), ad_shape_of(loss.rows)).text,
+                ad_describe(ad_dtype_of(loss.weight), ad_shape_of(loss.weight)).text);
+}
 
 static void differentiate_shard(meanflow_trainer *trainer, int index, ad_tape *tape, int64_t first,
                                 int64_t count, bool jumps)
@@ -41,11 +61,7 @@ static void differentiate_shard(meanflow_trainer *trainer, int index, ad_tape *t
     meanflow_batch batch =
         meanflow_draw_batch(model, &trainer->data, tape, trainer->step, first, count, jumps);
     meanflow_loss loss = (jumps ? objective->jump : objective->instant)(&batch);
-    if (ad_tape_of(loss.rows) != tape || ad_count(loss.rows) != count ||
-        (!ad_is_none(loss.rival) && !objective->has_rival))
-        ad_fail(tape,
-                "the objective %s must give one loss for each row, and a rival only with has_rival",
-                objective->name);
+    check_loss(objective, loss, tape, count);
 
     /* In units of the paths' squared speed, the gradient's size does not depend on the data's. */
     double power = objective->unweighted ? 0 : settings->weight_power,
@@ -198,16 +214,8 @@ bool meanflow_trainer_gradient(meanflow_trainer *trainer, int64_t step, meanflow
 bool meanflow_trainer_step(meanflow_trainer *trainer, int64_t step, meanflow_report *report,
                            ad_error *error)
 {
-    if (!meanflow_trainer_gradient(trainer, step, report, error) ||
-        !run_round(trainer, update, error))
-        return false;
-    trainer->skipped_in_a_row = isfinite(trainer->norm) ? 0 : trainer->skipped_in_a_row + 1;
-    return trainer->skipped_in_a_row < MEANFLOW_PATIENCE ||
-           ad_error_set(
-               error,
-               "training diverged: the loss or gradient was huge or not finite in steps %lld to "
-               "%lld; try a lower rate",
-               (long long)step - MEANFLOW_PATIENCE + 1, (long long)step);
+    return meanflow_trainer_gradient(trainer, step, report, error) &&
+           run_round(trainer, update, error);
 }
 
 /* ---- Setting up ---- */
@@ -238,12 +246,20 @@ static bool create_blocks(meanflow_trainer *trainer, ad_error *error)
     meanflow_model *model = trainer->model;
     const meanflow_settings *s = &model->settings;
     const ad_block weights = model->weights;
-    trainer->optimiser =
-        (nn_optimiser){{s->rate, s->warmup, s->steps, s->final_rate, 0.9, s->beta2, 1e-8,
-                        s->weight_decay, s->clip, s->ema, s->optimiser == MEANFLOW_MUON},
-                       &model->parameters,
-                       weights,
-                       model->average.memory == weights.memory ? (ad_block){0} : model->average};
+    trainer->optimiser = (nn_optimiser){
+        .settings = {.rate = fmax(s->rate, DBL_MIN), /* a rate of 0 is meant here, not forgotten */
+                     .warmup = s->warmup,
+                     .steps = s->steps,
+                     .final_share = s->final_rate,
+                     .beta1 = 0.9,
+                     .beta2 = s->beta2,
+                     .weight_decay = s->weight_decay,
+                     .clip = s->clip,
+                     .average_decay = s->ema,
+                     .muon = s->optimiser == MEANFLOW_MUON},
+        .parameters = &model->parameters,
+        .weights = weights,
+        .average = model->average.memory == weights.memory ? (ad_block){0} : model->average};
     if (!nn_optimiser_create(&trainer->optimiser, error))
         return false;
     trainer->gradients[MAIN] = trainer->optimiser.gradients;

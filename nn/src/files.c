@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -52,15 +53,31 @@ static bool write_stream(FILE *stream, const char *path, nn_writer writer, const
            ((fflush(stream) == 0 && !ferror(stream)) || cannot_write(path, error));
 }
 
-/* The rename replaces the file that a link leads to, not the link. */
+/* A link stays, and the file that it leads to is replaced. */
+static nn_path final_path(const char *path)
+{
+    _Static_assert(sizeof(nn_path) > PATH_MAX, "realpath needs the room");
+    nn_path target;
+    if (!realpath(path, target.text))
+        snprintf(target.text, sizeof target.text, "%s", path);
+    return target;
+}
+
+nn_path nn_temporary_path(const char *path)
+{
+    nn_path target = final_path(path), temporary;
+    const char *slash = strrchr(target.text, '/'), *name = slash ? slash + 1 : target.text;
+    snprintf(temporary.text, sizeof temporary.text, "%.*s.%.200s.dualtape-%ld.partial",
+             (int)(name - target.text), target.text, name, (long)getpid());
+    return temporary;
+}
+
 static bool write_and_rename(const char *path, const struct stat *old, nn_writer writer,
                              const void *context, ad_error *error)
 {
-    char resolved[PATH_MAX], partial[PATH_MAX + 32];
-    const char *target = realpath(path, resolved) ? resolved : path;
-    snprintf(partial, sizeof partial, "%s.%ld.partial", target, (long)getpid());
-    unlink(partial);
-    FILE *stream = old && access(target, W_OK) != 0 ? NULL : fopen(partial, "wbxe");
+    const nn_path target = final_path(path), partial = nn_temporary_path(path);
+    unlink(partial.text);
+    FILE *stream = old && access(path, W_OK) != 0 ? NULL : fopen(partial.text, "wbxe");
     if (!stream)
         return cannot_write(path, error);
     if (old)
@@ -68,9 +85,9 @@ static bool write_and_rename(const char *path, const struct stat *old, nn_writer
     bool ok = write_stream(stream, path, writer, context, error) &&
               (fsync(fileno(stream)) == 0 || cannot_write(path, error));
     bool closed = fclose(stream) == 0;
-    ok = ok && ((closed && rename(partial, target) == 0) || cannot_write(path, error));
+    ok = ok && ((closed && rename(partial.text, target.text) == 0) || cannot_write(path, error));
     if (!ok)
-        unlink(partial);
+        unlink(partial.text);
     return ok;
 }
 
@@ -87,4 +104,13 @@ bool nn_write_file(const char *path, nn_writer writer, const void *context, ad_e
         return cannot_write(path, error);
     bool ok = write_stream(stream, path, writer, context, error), closed = fclose(stream) == 0;
     return ok && (closed || cannot_write(path, error));
+}
+
+float nn_from_float16(uint16_t bits)
+{
+    const int exponent = bits >> 10 & 31, fraction = bits & 1023;
+    float size = ldexpf((float)(exponent ? 1024 + fraction : 2 * fraction), exponent - 25);
+    if (exponent == 31)
+        size = fraction ? NAN : INFINITY;
+    return bits >> 15 ? -size : size;
 }

@@ -34,8 +34,14 @@ nn_convolution nn_convolution_declare(nn_parameters *parameters, nn_name name, i
 
 ad_tensor nn_convolution_apply(const nn_convolution *layer, nn_weights weights, ad_tensor images)
 {
-    ad_tensor y = ad_convolve(images, nn_get(weights, layer->weight), layer->stride,
-                              layer->weight.shape.dims[0] / 2);
+    /* An even filter needs one more zero after each side than before it, if it ever reaches there.
+     */
+    int64_t size = layer->weight.shape.dims[0];
+    for (int axis = 1; axis <= 2 && size % 2 == 0 && layer->stride > 0; axis++)
+        if ((ad_dim(images, axis) - 1) % layer->stride == 0)
+            images = ad_pad(images, axis, 0, 1);
+    ad_tensor y =
+        ad_convolve(images, nn_get(weights, layer->weight), layer->stride, (size - 1) / 2);
     return ad_add(y, nn_get(weights, layer->bias));
 }
 

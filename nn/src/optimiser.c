@@ -1,22 +1,69 @@
 #include <dualtape/nn.h>
 
+#include <float.h>
 #include <math.h>
+#include <stdlib.h>
 
 double nn_rate_at(const nn_optimiser_settings *settings, int64_t step)
 {
     if (step <= settings->warmup)
         return settings->rate * (double)step / (double)settings->warmup;
+    if (settings->steps == 0)
+        return settings->rate;
     double progress = fmin(1, (double)(step - 1 - settings->warmup) /
                                   fmax(1, (double)(settings->steps - settings->warmup)));
     return settings->rate *
            (settings->final_share + (1 - settings->final_share) * (1 + cos(AD_PI * progress)) / 2);
 }
 
+static ad_adamw update_at(const nn_optimiser_settings *s, int64_t step, double norm)
+{
+    bool has_betas = s->beta1 != 0 || s->beta2 != 0;
+    return (ad_adamw){.rate = nn_rate_at(s, step),
+                      .beta1 = has_betas ? s->beta1 : 0.9,
+                      .beta2 = has_betas ? s->beta2 : 0.999,
+                      .epsilon = s->epsilon,
+                      .weight_decay = s->weight_decay,
+                      .step = step,
+                      .gradient_scale = s->clip > 0 && norm > s->clip ? s->clip / norm : 1,
+                      .average_decay =
+                          fmin(s->average_decay, (1 + (double)step) / (10 + (double)step))};
+}
+
+static bool check_step(const nn_optimiser *optimiser, int64_t step, ad_error *error)
+{
+    const nn_optimiser_settings *s = &optimiser->settings;
+    if (s->warmup < 0 || s->steps < 0 || !(s->clip >= 0))
+        return ad_error_set(error, "warmup, steps and clip cannot be negative");
+    if (!(s->final_share >= 0 && s->final_share <= 1))
+        return ad_error_set(error, "final_share must be from 0 to 1, not %g", s->final_share);
+    if (s->steps > 0 && step > s->steps && step > s->warmup && s->final_share == 0)
+        return ad_error_set(error,
+                            "step %lld lies past the last, %lld, where the rate has reached 0",
+                            (long long)step, (long long)s->steps);
+    if (s->muon &&
+        (!optimiser->parameters || optimiser->parameters->size != optimiser->weights.count))
+        return ad_error_set(error, "Muon needs the parameters that the weights were made from");
+    ad_adamw update = update_at(s, step, 0);
+    update.rate = s->rate;
+    update.average_decay = s->average_decay;
+    return ad_adamw_check(&update, error);
+}
+
 bool nn_optimiser_create(nn_optimiser *optimiser, ad_error *error)
 {
+    const ad_block weights = optimiser->weights;
+    if (optimiser->settings.rate == 0)
+        return ad_error_set(error, "the optimiser has no rate");
+    if (!weights.memory)
+        return ad_error_set(error, "the optimiser has no weights; see nn_initialise");
+    if (!check_step(optimiser, 1, error))
+        return ad_error_prefix(error, "the optimiser");
+    optimiser->skipped_in_a_row = calloc(1, sizeof(int64_t));
+    if (!optimiser->skipped_in_a_row)
+        return ad_error_set(error, "out of memory for the optimiser");
     ad_block *owned[] = {&optimiser->gradients, &optimiser->first_moment,
                          &optimiser->second_moment};
-    const ad_block weights = optimiser->weights;
     for (int i = 0; i < 3; i++) {
         if (!ad_block_create(owned[i], weights.device, weights.dtype, weights.count, error)) {
             nn_optimiser_destroy(optimiser);
@@ -31,6 +78,8 @@ void nn_optimiser_destroy(nn_optimiser *optimiser)
     ad_block_destroy(&optimiser->gradients);
     ad_block_destroy(&optimiser->first_moment);
     ad_block_destroy(&optimiser->second_moment);
+    free(optimiser->skipped_in_a_row);
+    optimiser->skipped_in_a_row = NULL;
 }
 
 static int64_t boundary(int64_t count, int part, int parts)
@@ -96,7 +145,7 @@ static void muon(ad_tape *tape, const ad_adamw *update, range r, ad_shape matrix
                  -update->rate * length);
     ad_block_fill(tape, r.gradients, 0);
     if (r.average.memory)
-        ad_block_mix(tape, r.average, update->average_decay, r.weights, 1 - update->average_decay);
+        ad_block_average(tape, r.average, r.weights, update->average_decay, update->step);
     ad_tape_release(mark, NULL, 0);
 }
 
@@ -119,30 +168,46 @@ static void step_whole_parameters(const nn_optimiser *o, ad_tape *tape, const ad
     }
 }
 
+/* One bad batch may be skipped. A run of them would otherwise learn nothing, in silence. */
+static void count_skips(const nn_optimiser *optimiser, ad_tape *tape, int64_t step, bool skips)
+{
+    int64_t count = skips ? *optimiser->skipped_in_a_row + 1 : 0;
+    *optimiser->skipped_in_a_row = count;
+    if (count >= NN_PATIENCE || (count > 1 && count == step && step == optimiser->settings.steps))
+        ad_fail(tape,
+                "training diverged: the loss or gradient was huge or not finite in steps %lld to "
+                "%lld; try a lower rate",
+                (long long)step - count + 1, (long long)step);
+}
+
 bool nn_optimiser_step_part(const nn_optimiser *optimiser, ad_tape *tape, int64_t step, double norm,
                             int part, int parts)
 {
-    if (!isfinite(norm)) {
-        ad_block_fill(tape, nn_block_part(optimiser->gradients, part, parts), 0);
+    ad_error error;
+    if (!optimiser->skipped_in_a_row)
+        ad_fail(tape, "the optimiser was not made by nn_optimiser_create");
+    else if (!check_step(optimiser, step, &error))
+        ad_fail(tape, "the optimiser: %s", error.message);
+    if (!tape || ad_tape_error(tape))
         return false;
-    }
-    const nn_optimiser_settings *s = &optimiser->settings;
-    ad_adamw update = {nn_rate_at(s, step),
-                       s->beta1,
-                       s->beta2,
-                       s->epsilon,
-                       s->weight_decay,
-                       step,
-                       .gradient_scale = s->clip > 0 && norm > s->clip ? s->clip / norm : 1,
-                       .average_decay =
-                           fmin(s->average_decay, (1 + (double)step) / (10 + (double)step))};
+
+    ad_adamw update = update_at(&optimiser->settings, step, norm);
+    /* Muon's momentum reaches 20 gradients, and is squared too. */
+    double largest = sqrt((double)(optimiser->weights.dtype == AD_F32 ? FLT_MAX : DBL_MAX)) / 32;
+    bool skips = !(norm * update.gradient_scale < largest);
+    if (skips)
+        ad_block_fill(tape, nn_block_part(optimiser->gradients, part, parts), 0);
+    if (part == 0)
+        count_skips(optimiser, tape, step, skips);
+    if (skips)
+        return false;
     int64_t start = boundary(optimiser->weights.count, part, parts),
             end = boundary(optimiser->weights.count, part + 1, parts);
-    if (s->muon)
+    if (optimiser->settings.muon)
         step_whole_parameters(optimiser, tape, &update, start, end);
     else
         adamw(tape, &update, range_of(optimiser, start, end - start));
-    return true;
+    return !ad_tape_error(tape);
 }
 
 bool nn_optimiser_step(const nn_optimiser *optimiser, ad_tape *tape, int64_t step)

@@ -65,6 +65,7 @@ bool nn_initialise(const nn_parameters *parameters, const ad_device *device, ad_
     *weights = (ad_block){0};
     if (parameters->failed)
         return ad_error_set(error, "%s", parameters->error.message);
+    key = ad_fold_name(key, "initial weights");
     ad_tape *tape = ad_tape_create(device, error);
     bool ok = tape && ad_block_create(weights, device, dtype, parameters->size, error);
     for (int i = 0; ok && i < parameters->count; i++) {

@@ -28,7 +28,9 @@ static ad_block piece_of(ad_block block, int64_t start)
 
 static bool fits(const nn_parameters *parameters, nn_group group, ad_error *error)
 {
-    return (!parameters->failed && group.block.count == parameters->size) ||
+    if (parameters->failed)
+        return ad_error_set(error, "%s", parameters->error.message);
+    return group.block.count == parameters->size ||
            ad_error_set(error, "a block of %lld elements does not match the %lld declared",
                         (long long)group.block.count, (long long)parameters->size);
 }
@@ -66,18 +68,44 @@ static bool pass_over_data(const contents *c, FILE *stream, uLong *checksum, ad_
     return true;
 }
 
+/* NULL if memory runs out. */
 static json_t *shape_to_json(ad_shape shape)
 {
     json_t *dims = json_array();
-    for (int i = 0; i < shape.rank; i++)
-        json_array_append_new(dims, json_integer(shape.dims[i]));
+    for (int i = 0; i < shape.rank; i++) {
+        if (json_array_append_new(dims, json_integer(shape.dims[i])) != 0) {
+            json_decref(dims);
+            return NULL;
+        }
+    }
     return dims;
 }
 
-static char *header_text(const contents *c, uLong checksum)
+/* Whether a header has several tensors, with those of each type in the order of their names. The
+ * safetensors library writes every file so, whatever order it read. */
+static bool is_sorted(json_t *header)
 {
-    json_t *header = json_pack("{s:{s:s, s:o}}", "__metadata__", "note", c->note, "crc32",
-                               json_sprintf("%08lx", checksum));
+    const char *name, *previous_name = NULL;
+    json_t *entry, *previous_type = NULL;
+    int count = 0;
+    json_object_foreach (header, name, entry) {
+        json_t *type = json_object_get(entry, "dtype");
+        if (!type)
+            continue;
+        if (count++ > 0 && json_equal(type, previous_type) && strcmp(previous_name, name) > 0)
+            return false;
+        previous_name = name;
+        previous_type = type;
+    }
+    return count > 1;
+}
+
+/* NULL on failure. */
+static json_t *make_header(const contents *c, uLong checksum)
+{
+    char digits[16];
+    snprintf(digits, sizeof digits, "%08lx", checksum);
+    json_t *header = json_pack("{s:{s:s, s:s}}", "__metadata__", "note", c->note, "crc32", digits);
     bool ok = header != NULL;
     json_int_t start = 0;
     for (int g = 0; g < c->count; g++) {
@@ -94,9 +122,25 @@ static char *header_text(const contents *c, uLong checksum)
             start = end;
         }
     }
-    char *text = ok ? json_dumps(header, JSON_COMPACT) : NULL;
+    if (ok && is_sorted(header))
+        ok = json_object_set_new(json_object_get(header, "__metadata__"), "order",
+                                 json_string("sorted")) == 0;
+    if (ok)
+        return header;
     json_decref(header);
-    return text;
+    return NULL;
+}
+
+/* Not through json_dumps, which can drop part of a key when memory runs out. */
+static bool write_header(FILE *stream, const json_t *header)
+{
+    size_t size = json_dumpb(header, NULL, 0, JSON_COMPACT);
+    uint64_t padded = (size + 7) / 8 * 8;
+    fwrite(&padded, sizeof padded, 1, stream);
+    if (size == 0 || (json_dumpf(header, stream, JSON_COMPACT) != 0 && !ferror(stream)))
+        return false;
+    fprintf(stream, "%*s", (int)(padded - size), "");
+    return true;
 }
 
 static bool write_contents(FILE *stream, const void *context, ad_error *error)
@@ -104,14 +148,12 @@ static bool write_contents(FILE *stream, const void *context, ad_error *error)
     uLong checksum = checksum_of_note(((const contents *)context)->note);
     if (!pass_over_data(context, NULL, &checksum, error))
         return false;
-    char *header = header_text(context, checksum);
-    if (!header)
+    json_t *header = make_header(context, checksum);
+    bool described = header && write_header(stream, header);
+    json_decref(header);
+    if (!described)
         return ad_error_set(error,
-                            "cannot describe the tensors: a name is not UTF-8, or memory ran out");
-    uint64_t length = (strlen(header) + 7) / 8 * 8;
-    fwrite(&length, sizeof length, 1, stream);
-    fprintf(stream, "%-*s", (int)length, header);
-    free(header);
+                            "cannot describe the tensors: out of memory, or a name is not UTF-8");
     return pass_over_data(context, stream, &checksum, error);
 }
 
@@ -163,8 +205,10 @@ static bool parse(nn_archive *archive, ad_error *error)
     archive->data =
         (nn_mapping){file.bytes + sizeof length + length, file.size - sizeof length - length};
 
+    /* The checksum follows the order in which we wrote the tensors. */
     const char *checksum = metadata(archive, "crc32");
-    if (checksum &&
+    bool reordered = is_sorted(archive->header) && !metadata(archive, "order");
+    if (checksum && !reordered &&
         strtoul(checksum, NULL, 16) != crc32_z(checksum_of_note(nn_archive_note(archive)),
                                                archive->data.bytes, archive->data.size))
         return ad_error_set(error, "it is damaged or cut short: its checksum does not match");
@@ -195,33 +239,64 @@ void nn_archive_close(nn_archive *archive)
     free(archive);
 }
 
+typedef enum { F16, BF16, F32, F64, STORED_TYPES } stored_type;
+
+static const struct {
+    const char *name;
+    size_t size;
+} stored_types[STORED_TYPES] = {{"F16", 2}, {"BF16", 2}, {"F32", 4}, {"F64", 8}};
+
 typedef struct {
     const unsigned char *bytes;
-    ad_dtype dtype;
+    stored_type type;
 } stored_tensor;
+
+static bool has_shape(const json_t *dims, ad_shape shape)
+{
+    bool same = json_is_array(dims) && json_array_size(dims) == (size_t)shape.rank;
+    for (int i = 0; same && i < shape.rank; i++) {
+        const json_t *size = json_array_get(dims, (size_t)i);
+        same = json_is_integer(size) && json_integer_value(size) == shape.dims[i];
+    }
+    return same;
+}
+
+static ad_tensor load_tensor(ad_tape *tape, stored_tensor stored, ad_shape shape)
+{
+    if (stored.type == F32 || stored.type == F64)
+        return ad_from(tape, stored.type == F32 ? AD_F32 : AD_F64, shape, stored.bytes);
+    float *values = ad_tape_buffer(tape, (size_t)ad_shape_count(shape) * sizeof(float));
+    for (int64_t i = 0, count = ad_shape_count(shape); values && i < count; i++) {
+        uint16_t bits;
+        memcpy(&bits, stored.bytes + 2 * i, sizeof bits);
+        if (stored.type == F16)
+            values[i] = nn_from_float16(bits);
+        else /* the upper half of a float32 */
+            memcpy(&values[i], &(uint32_t){(uint32_t)bits << 16}, sizeof(float));
+    }
+    return ad_from(tape, AD_F32, shape, values);
+}
 
 static bool locate(const nn_archive *archive, const char *name, ad_shape shape,
                    stored_tensor *found, ad_error *error)
 {
-    json_t *entry = json_object_get(archive->header, name), *dims;
-    const char *type;
-    json_int_t start, end;
+    const json_t *entry = json_object_get(archive->header, name);
     if (!entry)
         return ad_error_set(error, "it has no tensor %s", name);
-    if (json_unpack(entry, "{s:s, s:o, s:[I, I!]}", "dtype", &type, "shape", &dims, "data_offsets",
-                    &start, &end) != 0)
+    const char *type = json_string_value(json_object_get(entry, "dtype"));
+    const json_t *offsets = json_object_get(entry, "data_offsets");
+    if (!type || json_array_size(offsets) != 2)
         return ad_error_set(error, "the entry for %s is damaged", name);
-    if (strcmp(type, "F32") != 0 && strcmp(type, "F64") != 0)
-        return ad_error_set(error, "%s is %s, not F32 or F64", name, type);
-    found->dtype = strcmp(type, "F64") == 0 ? AD_F64 : AD_F32;
-
-    json_t *wanted = shape_to_json(shape);
-    bool same = json_equal(dims, wanted);
-    json_decref(wanted);
-    if (!same)
-        return ad_error_set(error, "%s is not %s", name, ad_describe(found->dtype, shape).text);
+    for (found->type = 0; strcmp(type, stored_types[found->type].name) != 0;)
+        if (++found->type == STORED_TYPES)
+            return ad_error_set(error, "%s is %s, not F16, BF16, F32 or F64", name, type);
+    if (!has_shape(json_object_get(entry, "shape"), shape))
+        return ad_error_set(error, "%s is not %s", name,
+                            ad_describe(found->type == F64 ? AD_F64 : AD_F32, shape).text);
+    json_int_t start = json_integer_value(json_array_get(offsets, 0));
+    json_int_t end = json_integer_value(json_array_get(offsets, 1));
     if (start < 0 || end < start || (uint64_t)end > archive->data.size ||
-        (size_t)(end - start) != (size_t)ad_shape_count(shape) * ad_dtype_size(found->dtype))
+        (size_t)(end - start) != (size_t)ad_shape_count(shape) * stored_types[found->type].size)
         return ad_error_set(error, "it is damaged or cut short: the bytes of %s are not all there",
                             name);
     found->bytes = archive->data.bytes + start;
@@ -245,7 +320,7 @@ bool nn_archive_read(const nn_archive *archive, const nn_parameters *parameters,
                 continue;
             ad_block_assign(
                 ad_block_slice(group.block, entry->parameter.offset, ad_shape_count(shape)),
-                ad_from(tape, tensor.dtype, shape, tensor.bytes));
+                load_tensor(tape, tensor, shape));
             ok = ad_tape_ok(tape, error);
             ad_tape_reset(tape);
         }

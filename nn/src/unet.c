@@ -134,6 +134,7 @@ ad_tensor nn_unet_apply(const nn_unet *unet, nn_weights weights, ad_tensor image
                            AD_SHAPE(ad_dim(images, 0), 1, 1, ad_dim(condition, -1)));
     ad_tensor x = nn_convolution_apply(&unet->stem, weights, images), skips[MAX_SKIPS] = {x};
     int skip_count = 1;
+    dropout_key = ad_fold_name(dropout_key, "U-Net");
     for (int i = 0; i < unet->count; i++) {
         const nn_unet_block *block = &unet->blocks[i];
         ad_mark mark = ad_tape_mark(weights.tape);

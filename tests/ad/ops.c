@@ -56,6 +56,8 @@ static ad_tensor tangent_of_silu(ad_tensor x)
     X(pow_whole, ad_pow(A, 1), ANY, S(19)) \
     X(exp, ad_exp(A), ANY, S(19)) \
     X(log, ad_log(A), POSITIVE, S(19)) \
+    X(log1p, ad_log1p(A), UNIT, S(19)) \
+    X(erfc, ad_erfc(A), ANY, S(19)) \
     X(sin, ad_sin(A), ANY, S(19)) \
     X(cos, ad_cos(A), ANY, S(19)) \
     X(cos_sqrt, ad_cos_sqrt(ad_square(A)), ANY, S(19)) \
@@ -101,6 +103,7 @@ static ad_tensor tangent_of_silu(ad_tensor x)
     X(matmul, ad_matmul(A, B), ANY, S(7, 5), S(5, 19)) \
     X(matmul_tall, ad_matmul(A, B), ANY, S(2, 3, 5), S(5, 1)) \
     X(matmul_deep, ad_matmul(A, B), UNIT, S(14, 270), S(270, 9)) \
+    X(matmul_in_halves, ad_matmul(A, B), UNIT, S(2, 8201), S(8201, 3)) \
     X(matmul_batched, ad_matmul(A, B), ANY, S(2, 1, 3, 4), S(3, 4, 5)) \
     X(matmul_empty, ad_matmul(A, B), ANY, S(3, 0), S(0, 2)) \
     X(linear, ad_linear(A, B, C, AD_IDENTITY), ANY, S(2, 3, 5), S(5, 9), S(9)) \
@@ -110,6 +113,8 @@ static ad_tensor tangent_of_silu(ad_tensor x)
     X(linear_shared, ad_add(ad_linear(A, A, B, AD_SILU), ad_linear(A, A, B, AD_GELU)), ANY, S(3, 3), S(3)) \
     X(softmax, ad_softmax(A), ANY, S(2, 3, 11)) \
     X(softmax_shared, ad_mul(ad_softmax(A), ad_softmax(A)), ANY, S(2, 5)) \
+    X(softmax_peaked, ad_add(ad_softmax(ad_scale(A, 4)), ad_log_softmax(ad_scale(A, 4))), ANY, S(6, 3)) \
+    X(max_long, ad_max(A, -1), ANY, S(2, 77)) \
     X(log_softmax, ad_log_softmax(A), ANY, S(3, 11)) \
     X(layer_norm, ad_layer_norm(A, AD_NONE, AD_NONE, 1e-3), ANY, S(3, 11)) \
     X(layer_norm_affine, ad_layer_norm(A, B, C, 1e-3), ANY, S(2, 3, 11), S(11), S(11)) \

@@ -77,12 +77,26 @@ TEST_EACH(a_steady_step_allocates_nothing, 2)
     meanflow_model_destroy(model);
 }
 
-/* tests/stored holds a run from each released format, with samples that it gave. */
+/* tests/stored holds a run from each released format, with samples that it gave and their noise. */
 TEST(a_run_of_format_1_still_opens_whole)
 {
     RUNS("cp -r \"$TEST_SOURCES/stored/format-1\" run && meanflow sample run -n 4 --given "
-         "run/given.csv -o now.csv");
-    ASSERT_CLOSE(numbers_in("now.csv"), numbers_in("run/samples.csv"), 1e-3);
+         "run/given.csv && cut -d, -f1-4,6 run/samples.csv >expected.csv");
+    meanflow_run run = {0};
+    ASSERT_OK(meanflow_run_load(&run, "run", NULL, ad_cpu(), &error));
+    double rows[4][5] = {[0][4] = 0.5, [1][4] = 0.5, [2][4] = 0.5, [3][4] = 0.5};
+    float season, points[4][5];
+    ASSERT_OK(meanflow_encode_given(&run.schema, rows[0], &season, &(int64_t){0}, &error));
+    meanflow_condition condition = {.labels = ad_cast(VECTOR(1, 0, 0, 1), AD_I32),
+                                    .given = ad_full(tape, AD_F32, AD_SHAPE(4, 1), season)};
+    meanflow_field field = meanflow_trained_field(run.model, tape, condition);
+    ad_tensor z = ad_cast(numbers_in("run/noise.csv"), AD_F32);
+    ck_assert(ad_read(meanflow_jump(&field, z, meanflow_time(z, 0), meanflow_time(z, 1)), AD_F32,
+                      points, 20));
+    for (int i = 0; i < 4; i++)
+        meanflow_decode(&run.schema, points[i], rows[i]);
+    ASSERT_CLOSE(ad_from(tape, AD_F64, AD_SHAPE(4, 5), rows), numbers_in("expected.csv"), 1e-3);
+    meanflow_run_destroy(&run);
     RUNS("meanflow eval run --draws 2 && meanflow plot run -o plot.png && meanflow train --resume "
          "run");
 }

@@ -4,9 +4,9 @@
 
 #include <dualtape/nn.h>
 
-static const double jax_losses[] = {390.4925752628688,  374.26010311237695, 393.6805435677097,
-                                    405.87929886942226, 382.5580387562053,  377.10124286137716};
-static const double jax_squared_u = 2.6415846947346173, jax_squared_du_dt = 4.166087466836264;
+static const double jax_losses[] = {386.34421535028883, 388.6938985217296,  398.59708810652415,
+                                    394.0257831818109,  375.46212680518147, 398.9579059725427};
+static const double jax_squared_u = 2.6419280090159605, jax_squared_du_dt = 3.4279600345069294;
 
 TEST_EACH(a_dit_trains_as_it_does_in_jax, 2)
 {

@@ -1,3 +1,4 @@
+#include "device.h"
 #include "models.h"
 #include "spaces.h"
 
@@ -366,4 +367,27 @@ TEST(unsuitable_settings_are_refused)
         ASSERT_OK(meanflow_apply_preset(&settings, preset.name, &error) &&
                   meanflow_check_settings(&settings, &error));
     }
+}
+
+static void *at_most_8_mib(size_t bytes)
+{
+    return bytes <= 8 << 20 ? ad_cpu()->allocate(bytes) : NULL;
+}
+
+TEST(a_wide_prior_is_fitted_without_bias_in_little_memory)
+{
+    enum { ROWS = 500, COLUMNS = 4096 };
+    meanflow_domain domain = {manifold_euclidean(COLUMNS)};
+    meanflow_data data = random_rows(&domain, ROWS);
+    meanflow_settings settings = settings_with("width=1 depth=1");
+    ad_device small = *ad_cpu();
+    small.allocate = at_most_8_mib;
+    meanflow_model *model = meanflow_model_create(&settings, &domain, NULL, &small, AD_F32, &error);
+    ASSERT_OK(model && meanflow_model_fit(model, &data, &error));
+    ad_tensor x = ad_cast(ad_from(tape, AD_F32, AD_SHAPE(ROWS, COLUMNS), data.points), AD_F64),
+              mean = ad_mean(x, 0);
+    ad_tensor log_deviation = ad_scale(ad_log(ad_mean(ad_square(ad_sub(x, mean)), 0)), 0.5);
+    ASSERT_CLOSE(ad_from(tape, AD_F64, AD_SHAPE(2, COLUMNS), model->statistics.prior),
+                 ad_concat((ad_tensor[]){mean, log_deviation}, 2, 0), 1e-9);
+    meanflow_model_destroy(model);
 }

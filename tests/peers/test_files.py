@@ -8,6 +8,7 @@ import unittest
 from pathlib import Path
 
 import numpy as np
+from ml_dtypes import bfloat16
 from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
@@ -64,3 +65,25 @@ class Files(unittest.TestCase):
         self.assertEqual(tensors["average.mlp.0.weight"].shape, (5, 16))
         save_file(tensors, path, {"note": note})
         self.assertEqual(self.meanflow("sample run -n 5"), before)
+
+    def test_a_checkpoint_opens_however_python_saves_it_again(self):
+        self.train("spiral")
+        path = self.folder / "run" / "checkpoint.safetensors"
+        with safe_open(path, "numpy") as file:
+            metadata = file.metadata()
+        tensors = load_file(path)
+
+        def samples():
+            self.meanflow("sample run -n 5 -o samples.npy")
+            return np.load(self.folder / "samples.npy")
+
+        before = samples()
+        for kept in (metadata, None):
+            save_file(tensors, path, kept)
+            np.testing.assert_array_equal(samples(), before)
+        for half in (np.float16, bfloat16):
+            rounded = {name: x.astype(half) for name, x in tensors.items()}
+            save_file({name: x.astype("f4") for name, x in rounded.items()}, path, metadata)
+            expected = samples()
+            save_file(rounded, path, metadata)
+            np.testing.assert_array_equal(samples(), expected)

@@ -124,7 +124,7 @@ static const struct {
     {"a,b\n1,2\n3,4\n", {.columns = "a,b", .given = "b"}, "b is used twice"},
     {"a,b\n1,2\n1,2\n", {NULL}, "every modelled column is constant"},
     {"a,b\n1,NA\n,2\n3,\n", {NULL}, "every row has a missing value"},
-    {"a,b\n1.5,\"1,200\"\n2.5,\"1,300\"\n3.5,900\n", {NULL}, "'1,200' is not a finite number"},
+    {"a\tb\n1.5\t1,200\n2.5\t1,300\n3.5\t900\n", {NULL}, "'1,200' is not a finite number"},
     {"wind,phase\n100,0.1\n350,6.1\n", {"torus"}, "the values of phase leave their unit in doubt"},
     {"a\n10\n999.9\n",
      {"torus", .angles = "degrees"},

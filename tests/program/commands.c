@@ -29,7 +29,7 @@ TEST(samples_come_back_as_the_data_came_in)
     FAILS(1, "", "meanflow sample run -n 50 --class =tern | grep -a 'we,'");
 
     RUNS("meanflow eval run --data samples.csv --draws 2 --rows 100 --nll --json");
-    ck_assert_double_gt(reported("class m?we", "mmd fine", "floor"), 0);
+    ck_assert_double_gt(reported("class m\\xF6we", "mmd fine", "floor"), 0);
     ck_assert_double_gt(reported("all", "negative log-likelihood", "value"), 9);
     RUNS("meanflow plot run -o a.png && meanflow plot run -o a.svg && meanflow plot run --curves "
          "-o a.pdf && meanflow sample run -n 9 -o b.png");
@@ -118,7 +118,7 @@ TEST(missing_and_malformed_files_are_named)
 {
     FAILS(1, "absent.csv: no such file", "meanflow train absent.csv --out r");
     FAILS(1, "empty.csv: the file is empty", "touch empty.csv; meanflow train empty.csv --out r");
-    FAILS(1, "book.xlsx: it is not a text table",
+    FAILS(1, "book.xlsx: it is a zip archive",
           "printf 'PK\\3\\4\\0\\0' >book.xlsx; meanflow train book.xlsx --out r");
     FAILS(1, "this is not a run", "meanflow sample r -n 1");
     FAILS(1, "cannot use a GPU: ",
@@ -151,4 +151,83 @@ TEST(the_profile_names_the_ops)
 {
     RUNS("meanflow train spiral --out run --profile " TINY);
     ASSERT_CONTAINS(out, "\nlinear ");
+}
+
+TEST(a_comparison_reuses_only_what_is_the_same)
+{
+    const char *command = "meanflow compare data.csv --train '" TINY
+                          "' --case 'a: --seed 7' --eval '--draws 2 --data t.csv' --out ../c";
+    RUNS("mkdir one two; seq 100 | tee one/data.csv one/t.csv >two/t.csv; seq 2 101 >two/data.csv; "
+         "cd one; %s && grep 'mmd fine' ../c/table.csv",
+         command);
+    const char *first = strstr(out, "data.csv,a,7,all,mmd fine");
+    ck_assert(first);
+    FAILS(1, "was trained on other data", "cd two; %s", command);
+    RUNS("cd one; seq 30 >t.csv; %s && grep 'mmd fine' ../c/table.csv && meanflow inspect ../c/*.7 "
+         ">&2",
+         command);
+    ck_assert(strstr(err, "reusing") && strstr(err, "--seed 7\n") && !strstr(out, first));
+}
+
+TEST(an_option_is_used_or_refused)
+{
+    FAILS(2, "--label is given twice", "meanflow train grasps --out r --label x --label y");
+    FAILS(2, "--given is given twice",
+          "meanflow compare grasps --out c --case 'a: --given x --given y'");
+    FAILS(2, "--class is given twice", "meanflow sample r -n 1 --class a --class b");
+    FAILS(2, "--dropout would have no effect", "meanflow train spiral --out r --dropout 0.9");
+    FAILS(2, "--heads would have no effect", "meanflow train spiral --out r --heads 7");
+    FAILS(2, "--robustness would have no effect",
+          "meanflow train spiral --out r --method fm --robustness 1");
+}
+
+TEST(conditions_that_training_never_saw_are_counted)
+{
+    write_text("far.csv", "x,y,c\n5,0,3\n100,0,3\n-50,0,1e9\n");
+    RUNS("(echo x,y,c; seq 0 0.1 10 | awk '{ print $1 \",\" sin($1) \",3\" }') >sine.csv; "
+         "meanflow train sine.csv --given x --out run " TINY
+         " && meanflow sample run -n 1 --given sine.csv");
+    ck_assert(!strstr(err, "outside"));
+    RUNS("meanflow sample run -n 1 --given far.csv");
+    ASSERT_CONTAINS(err, "in 2 of 3 rows, x lies outside the range that training saw");
+    RUNS("rm run/rows.safetensors; meanflow score run far.csv | tail -n 2");
+    ASSERT_CONTAINS(err, "in 2 of 3 rows, x lies outside");
+    ck_assert(isfinite(strtod(out, NULL)));
+    ASSERT_CONTAINS(out, "\n-inf\n");
+}
+
+TEST(samples_line_up_with_their_conditions)
+{
+    write_text("train.csv", "a,r\n1,0.5\n2,0.7\n4,0.1\n");
+    write_text("given.csv", "id;r;a;note\n007;0,5;9;=x\n008;;9;1,5\n009;0,25;9;\"a, b\"\n");
+    RUNS("meanflow train train.csv --given r --out run " TINY
+         " && meanflow sample run -n 2 --given given.csv | sed -E 's/^[-0-9.e]+,/#,/'");
+    ck_assert_str_eq(out,
+                     "a,r,id,note\n#,0.5,007,'=x\n#,0.5,007,'=x\nNA,NA,008,1.5\nNA,NA,008,1.5\n"
+                     "#,0.25,009,\"a, b\"\n#,0.25,009,\"a, b\"\n");
+    RUNS("meanflow sample run -n 2 --given given.csv -o samples.npy");
+    ad_tensor a = ad_slice(numbers_in("samples.npy"), 1, 0, 1);
+    ASSERT_VALUES(ad_equal(a, a), 0, 1, 1, 0, 0, 1, 1);
+}
+
+TEST(na_is_a_class_among_codes_and_on_request)
+{
+    write_text("data.csv", "x,country,sex\n1,DE,male\n2,NA,NA\n3,ZA,female\n");
+    RUNS("meanflow inspect data.csv --label country");
+    ASSERT_CONTAINS(out, "3 classes: DE, NA, ZA");
+    RUNS("meanflow inspect data.csv --label country --missing NA,1");
+    ASSERT_CONTAINS(err, "skipped 2 of 3 rows");
+    RUNS("meanflow inspect data.csv --label sex");
+    ASSERT_CONTAINS(out, "2 classes: female, male");
+    RUNS("meanflow inspect data.csv --label sex --missing none");
+    ASSERT_CONTAINS(out, "3 classes: NA, female, male");
+}
+
+TEST(classes_that_differ_in_a_latin_1_accent_stay_apart_in_json)
+{
+    RUNS("for i in $(seq 200); do printf '%%d,caf\\351\\n-%%d,caf\\350\\n' $i $i; done >data.csv; "
+         "meanflow train data.csv --label 2 --out run " TINY
+         " && meanflow eval run --draws 2 --json");
+    ck_assert(reported("class caf\\xE9", "mmd fine", "value") !=
+              reported("class caf\\xE8", "mmd fine", "value"));
 }

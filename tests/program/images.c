@@ -59,7 +59,8 @@ TEST(every_kind_of_file_gives_the_same_images)
                                  "png/"};
     for (int k = 0; k < COUNT(paths); k++) {
         image_set set = {0};
-        ASSERT_OK(holds_images(paths[k]) && image_set_open(&set, paths[k], NULL, &error));
+        ASSERT_OK(image_set_open(&set, paths[k], NULL, &error) &&
+                  holds_images(paths[k], &set.file));
         float point[VALUES];
         read_image(&set, k >= 5 ? IMAGES / 2 + 5 : 11, point);
         int wrong = 0;
@@ -93,7 +94,7 @@ TEST(a_dit_learns_two_classes_of_images)
 {
     write_all_kinds();
     RUNS("meanflow train planar.npy --label labels.idx --out run --width 48 --depth 1 --patch 4 "
-         "--batch 8 --steps 150 --warmup 10 --rate 5e-3 --threads 1 && "
+         "--batch 8 --steps 250 --warmup 10 --rate 5e-3 --threads 1 && "
          "test -s run/preview.png && meanflow sample run -n 3 --class 1 -o s.npy && meanflow "
          "sample run -n 4 -o s.png && meanflow plot run -o p.png && "
          "meanflow eval run --json");
@@ -121,4 +122,88 @@ TEST(a_unet_trains_without_labels)
     RUNS("meanflow eval run --label labels.idx --json");
     ck_assert_double_gt(reported("all", "frechet distance", "value"),
                         reported("all", "frechet distance", "floor"));
+}
+
+TEST(a_cifar_folder_must_be_whole)
+{
+    write_all_kinds();
+    FAILS(1, "data_batch_3.bin is missing",
+          "cd cifar; for i in 2 4 5; do cp data_batch_1.bin data_batch_$i.bin; done; meanflow "
+          "inspect .");
+    FAILS(1, "data_batch_5.bin is missing",
+          "cd cifar; mv data_batch_5.bin data_batch_3.bin; meanflow inspect .");
+}
+
+/* One row of two pixels, which the file says are in linear light. */
+static void write_linear_png(const char *path, int type, int depth, const unsigned char *row)
+{
+    FILE *file = fopen(path, "wb");
+    png_structp png = png_create_write_struct(PNG_LIBPNG_VER_STRING, NULL, NULL, NULL);
+    png_infop info = png_create_info_struct(png);
+    png_init_io(png, file);
+    png_set_IHDR(png, info, 2, 1, depth, type, PNG_INTERLACE_NONE, 0, 0);
+    png_set_gAMA(png, info, 1);
+    png_write_info(png, info);
+    png_write_row(png, row);
+    png_write_end(png, info);
+    png_destroy_write_struct(&png, &info);
+    fclose(file);
+}
+
+static ad_tensor stored_values(const char *path, bool as_in_0_1)
+{
+    image_set set = {.as_in_0_1 = as_in_0_1};
+    ASSERT_OK(image_set_open(&set, path, NULL, &error));
+    float point[64];
+    read_image(&set, 0, point);
+    ad_tensor values = ad_affine(ad_from(tape, AD_F32, set.format.shape, point), set.format.scale,
+                                 set.format.offset);
+    image_set_destroy(&set);
+    return values;
+}
+
+TEST(a_png_gives_its_stored_values)
+{
+    RUNS("mkdir png");
+    write_linear_png("png/0.png", PNG_COLOR_TYPE_GRAY, 8, (unsigned char[]){64, 255});
+    ASSERT_VALUES(stored_values("png", false), 1e-3, 64, 255);
+    ASSERT_VALUES(stored_values("png", true), 1e-3, 136, 255);
+    write_linear_png("png/0.png", PNG_COLOR_TYPE_GRAY, 16, (unsigned char[]){1, 2, 1, 3});
+    ASSERT_VALUES(stored_values("png", false), 1e-3, 258, 259);
+    write_linear_png("png/0.png", PNG_COLOR_TYPE_RGBA, 8,
+                     (unsigned char[]){0, 0, 0, 0, 0, 0, 0, 255});
+    ASSERT_VALUES(stored_values("png", false), 1e-3, 0, 0, 0, 0, 0, 0, 0, 255);
+    write_linear_png("png/0.png", PNG_COLOR_TYPE_GA, 8, (unsigned char[]){7, 255, 9, 255});
+    ASSERT_VALUES(stored_values("png", false), 1e-3, 7, 9);
+    write_linear_png("png/1.png", PNG_COLOR_TYPE_GA, 16, (unsigned char[8]){0});
+    ASSERT_VALUES(stored_values("png", false), 1e-2, 7 * 257, 65535, 9 * 257, 65535);
+}
+
+/* Version 0.1 saw the second picture as the first. */
+TEST(a_run_on_transparent_pictures_from_the_first_version_still_finds_them)
+{
+    RUNS("mkdir png");
+    write_linear_png("png/0.png", PNG_COLOR_TYPE_GRAY, 8, (unsigned char[]){0, 255});
+    RUNS("meanflow train png --out run --patch 1 " TINY);
+    write_linear_png("png/0.png", PNG_COLOR_TYPE_GA, 8, (unsigned char[]){255, 0, 255, 255});
+    RUNS("meanflow train --resume run");
+}
+
+TEST(booleans_are_minus_1_and_1_and_come_back_as_booleans)
+{
+    FILE *file = fopen("masks.npy", "wb");
+    write_npy_header(file, "|b1", 2, AD_SHAPE(8, 8));
+    for (int i = 0; i < 128; i++)
+        fputc(i % 2, file);
+    fclose(file);
+    image_set set = {0};
+    float point[64];
+    ASSERT_OK(image_set_open(&set, "masks.npy", NULL, &error));
+    read_image(&set, 0, point);
+    ck_assert(point[0] == -1 && point[1] == 1);
+    image_set_destroy(&set);
+    RUNS("meanflow train masks.npy --out run " TINY
+         " && meanflow sample run -n 1 -o s.npy && grep -qaF '|b1' s.npy && "
+         "tail -c 64 s.npy | od -An -v -tu1 -w1 | sort -u | xargs");
+    ck_assert_str_eq(out, "0 1\n");
 }

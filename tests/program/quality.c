@@ -85,3 +85,51 @@ TEST_EACH(collapsing_any_factor_of_a_product_fails_the_metric, 3)
     double training_rows_against_it = reported("all", "mmd coarse", "floor");
     ck_assert(_i == 0 ? training_rows_against_it < 0.08 : training_rows_against_it > 0.3);
 }
+
+TEST(an_untrained_model_is_called_what_it_is)
+{
+    FILE *file = fopen("angles.csv", "w");
+    for (int64_t i = 0; i < 6L * 3000; i++)
+        fprintf(file, "%.3f%c",
+                90 + 180 * (double)ad_random_index(ad_seed(1), i, 2) +
+                    10 * ad_random_normal(ad_seed(2), i),
+                i % 6 == 5 ? '\n' : ',');
+    fclose(file);
+    RUNS("meanflow train angles.csv --manifold torus --out run --steps 1");
+    ASSERT_CONTAINS(err, "training has not helped");
+    RUNS("meanflow eval run --draws 10 --json");
+    ASSERT_CONTAINS(err, "no better than the prior's noise");
+    ck_assert_double_gt(reported("all", "mmd coarse", "ratio"), 1);
+    ck_assert_double_gt(reported("all", "mmd fine", "ratio"), 1.05);
+
+    RUNS("meanflow train clusters --overwrite " SHORT " && meanflow eval run --draws 10");
+    ck_assert(!strstr(err, "no better"));
+}
+
+/* Normal columns, each correlated 0.9 with the one before. */
+static void write_wide_table(int64_t rows, int64_t columns)
+{
+    FILE *file = fopen("wide.npy", "wb");
+    write_npy_header(file, "<f4", rows, AD_SHAPE(columns));
+    float value = 0;
+    for (int64_t i = 0; i < rows * columns; i++) {
+        double fresh = ad_random_normal(ad_seed(1), i);
+        value = (float)(i % columns == 0 ? fresh : 0.9 * value + sqrt(0.19) * fresh);
+        fwrite(&value, sizeof value, 1, file);
+    }
+    fclose(file);
+}
+
+TEST_EACH(wide_tables_keep_their_deviations_and_correlations, 2)
+{
+    const int64_t columns = _i ? 64 : 32;
+    write_wide_table(5000, columns);
+    RUNS("meanflow train wide.npy --out run --steps 1000 --batch 128 --depth 1 --warmup 20 "
+         "--threads 1 && meanflow sample run -n 5000 -o samples.npy");
+    ad_tensor x = numbers_in("samples.npy");
+    ASSERT_VALUES(ad_sqrt(ad_mean_all(ad_square(x))), 0.05, 1);
+    ad_tensor standard = ad_layer_norm(ad_transpose(x, 0, 1), AD_NONE, AD_NONE, 0);
+    ASSERT_VALUES(ad_mean_all(ad_mul(ad_slice(standard, 0, 0, columns - 1),
+                                     ad_slice(standard, 0, 1, columns - 1))),
+                  0.05, 0.9);
+}

@@ -44,6 +44,14 @@ static const char *const with_headers[] = {
     "a b\n0.15D+01 -2\n3 4.0D+01\n",
     ",a,b\n0,1.5,-2\n1,3,40\n",
     "\tnote\ta\tb\n1\t\t1.5\t-2\n2\tx y\t3\t+40\n",
+    "Floods, 1985 on\n\na,b\n1.5,-2\n3,40\n",
+    "Floods,1985 on\n,\na,b\n1.5,-2\n3,40\n",
+    "a,b\nkm/h,[mg]\n1.5,-2\n3,40\n",
+    "Log of a day\n\na,b\n\xC2\xB0"
+    "C,%\n\n1.5,-2\n3,40\n",
+    "# made by gmx\n@    title \"E\"\n@    xaxis  label \"a\"\n@TYPE xy\n@ s0 legend \"b\"\n  1.5  "
+    "-2\n  3  40\n&\n",
+    "who,a,b\n@ann,1.5,-2\n@bob,3,40\n",
 };
 
 TEST_EACH(every_dialect_gives_the_same_numbers, COUNT(with_headers))
@@ -51,6 +59,98 @@ TEST_EACH(every_dialect_gives_the_same_numbers, COUNT(with_headers))
     ASSERT_OK(parse(with_headers[_i]));
     ASSERT_VALUES(column_named("a"), 0, 1.5, 3);
     ASSERT_VALUES(column_named("b"), 0, -2, 40);
+}
+
+TEST(thousands_may_be_set_apart)
+{
+    const char *const files[] = {"a,b\n\"1,234.5\",1\n\"-12,345,678\",2\n999,3\n",
+                                 "a;b\n1.234,5;1\n-12.345.678;2\n999;3\n",
+                                 "a;b\n1 234,5;1\n-12\xC2\xA0"
+                                 "345\xC2\xA0"
+                                 "678;2\n999;3\n",
+                                 "a\tb\n1'234.5\t1\n-12'345'678\t2\n999\t3\n",
+                                 "a,b\n\"1,234.5\",1\n\"-1,23,45,678\",2\n999,3\n"};
+    for (int i = 0; i < COUNT(files); i++) {
+        ASSERT_OK(parse(files[i]));
+        ASSERT_VALUES(column_named("a"), 0, 1234.5, -12345678, 999);
+    }
+}
+
+TEST(a_spreadsheets_error_is_no_comment)
+{
+    const char *const errors[] = {"#DIV/0!", "#NAME?", "#WERT!", "#####"};
+    for (int i = 0; i < COUNT(errors); i++) {
+        FAILS(1, "line 3, column 1 (a): '#",
+              "printf 'a,b\\n1,2\\n%s,3\\n4,5\\n' >t.csv; meanflow inspect t.csv", errors[i]);
+        RUNS("meanflow inspect t.csv --columns b");
+        ASSERT_CONTAINS(out, "rows: 3 for");
+    }
+}
+
+TEST(totals_are_known_by_their_values)
+{
+    const char *rows = "1,3.6,79\n2,1.8,54\n3,3.333,74\n4,2.283,62\n5,4.533,85\n";
+    const char *const ends[] = {"Sum,15.549,354\n", "All,15.55,354\n",
+                                "Gesamt,,354\n",    ",15.549,354\n",
+                                "15,15.549,354\n",  "\nTotal,15.5,354\nMean,3.11,70.8\n"};
+    char text[200];
+    for (int i = 0; i <= COUNT(ends); i++) {
+        snprintf(text, sizeof text, "n,length,wait\n%s%s%s", i ? "" : ends[0], rows,
+                 i ? ends[i - 1] : "");
+        mute(true);
+        ASSERT_OK(parse(text));
+        ASSERT_VALUES(column_named("wait"), 0, 79, 54, 74, 62, 85);
+    }
+    write_text("t.csv", text);
+    RUNS("meanflow inspect t.csv");
+    ASSERT_CONTAINS(err, "left out line 8");
+    RUNS("meanflow inspect t.csv --last-row 8 --columns wait");
+    ASSERT_CONTAINS(out, "rows: 6 for");
+
+    /* Small counts often add up by chance. */
+    for (int64_t seed = 0; seed < 300; seed++) {
+        char *end = text + sprintf(text, "a,b\n");
+        for (int64_t i = 0; i < 12; i++)
+            end += sprintf(end, "%d%c", (int)ad_random_index(ad_seed((uint64_t)seed), i, 4),
+                           i % 2 ? '\n' : ',');
+        ck_assert(parse(text) && t.rows == 6);
+    }
+}
+
+TEST(names_and_units_say_what_a_column_is)
+{
+    write_text("euroc.csv",
+               "#timestamp, p_RS_R_x [m], p_RS_R_y [m], p_RS_R_z [m], q_RS_w [], q_RS_x [], "
+               "q_RS_y [], q_RS_z [], v_RS_R_x [m s^-1]\n1,1,2,3,1,0,0,0,5\n2,2,3,5,0,1,0,0,6\n");
+    FAILS(1, "has quaternions", "meanflow inspect euroc.csv");
+    RUNS("meanflow inspect euroc.csv --manifold se3");
+    ASSERT_CONTAINS(out, "so3: q_RS_w [], q_RS_x [], q_RS_y [], q_RS_z [] as quaternion");
+    ASSERT_CONTAINS(out, "euclidean: p_RS_R_x [m], p_RS_R_y [m], p_RS_R_z [m];");
+    write_text("angles.csv", "phi,psi\ndeg,deg\n1,2\n3,1\n");
+    RUNS("meanflow inspect angles.csv --manifold torus");
+    ASSERT_CONTAINS(out, "in degrees");
+}
+
+TEST(other_formats_are_named)
+{
+    const char *const cases[][2] = {
+        {"PK\\3\\4\\0xl/workbook.xml", "Excel workbook (.xlsx); save it as CSV"},
+        {"PK\\3\\4\\0arr_0.npy", "NumPy archive (.npz); save one of its arrays"},
+        {"PAR1\\0PAR1", "Parquet file; save it as CSV"},
+        {"\\200\\2}q\\0batch_label", "pickle of CIFAR; get CIFAR-10's binary version"}};
+    for (int i = 0; i < COUNT(cases); i++)
+        FAILS(1, cases[i][1], "printf '%s' >file; meanflow inspect file", cases[i][0]);
+    FAILS(1, "Python batches; get the binary",
+          "mkdir cifar; mv file cifar/data_batch_1; meanflow inspect cifar");
+}
+
+TEST(every_member_of_a_gzip_file_counts)
+{
+    RUNS("seq 3 | gzip >first; seq 4 5 | gzip >second; (cat first second; head -c 9 /dev/zero) "
+         ">both");
+    ASSERT_VALUES(numbers_in("both"), 0, 1, 2, 3, 4, 5);
+    FAILS(1, "damaged", "(cat first; printf x; tail -c +2 second) >both; meanflow inspect both");
+    FAILS(1, "damaged", "(cat first; head -c 1 second) >both; meanflow inspect both");
 }
 
 TEST(a_first_row_of_numbers_is_data)
@@ -98,7 +198,7 @@ TEST(pandas_headers_and_rows_of_gaps_are_recognised)
 
 TEST(options_place_the_header_and_the_rows)
 {
-    write_text("logger.csv", "Rate,100\nt,2019\ns,m\n0.1,2.5\n0.2,2.7\n");
+    write_text("logger.csv", "Rate,100\nt,2019\nfirst,second try\n0.1,2.5\n0.2,2.7\n");
     FAILS(1, "--first-row LINE", "meanflow inspect logger.csv --header 2");
     RUNS("meanflow inspect logger.csv --header 2 --first-row 4");
     ASSERT_CONTAINS(out, "euclidean: t, 2019\nrows: 2 for");
@@ -137,6 +237,9 @@ TEST(arrays_in_any_order_and_type)
     ASSERT_VALUES(numbers_in("a.npy"), 0, 1, 2, 3, 4, 5, 6);
     write_npy("{'descr': '>i2', 'fortran_order': False, 'shape': (2,), }", "\xFF\xFE\x01\x00", 4);
     ASSERT_VALUES(numbers_in("a.npy"), 0, -2, 256);
+    write_npy("{'descr': '<f2', 'fortran_order': False, 'shape': (4,), }",
+              (uint16_t[]){0x3C00, 0xC100, 1, 0x7BFF}, 8);
+    ASSERT_VALUES(numbers_in("a.npy"), 0, 1, -2.5, 0x1p-24, 65504);
 
     write_npy("{'descr': '<f8', 'fortran_order': False, 'shape': (2000000000, 3), }", DOUBLES(1),
               8);

@@ -7,7 +7,8 @@
 #include "real.h"
 
 typedef struct {
-    real scale, epsilon, first_gain, second_gain, rate, second_correction, decay, average_gain;
+    real scale, epsilon, first_gain, second_gain, rate, second_correction, decay, average_gain,
+        dither;
     real *weights, *gradients, *first, *second, *average;
 } adamw_step;
 
@@ -22,6 +23,7 @@ static inline adamw_step prepare_adamw(const ad_adamw_task *task)
                        (real)(1 / (1 - pow(u->beta2, (double)u->step))),
                        (real)(u->rate * u->weight_decay),
                        (real)(1 - u->average_decay),
+                       (real)ad_dither(u->step),
                        (real *)task->weights,
                        (real *)task->gradients,
                        (real *)task->first_moment,
@@ -44,7 +46,7 @@ REAL_FUNCTION void adamw_at(const adamw_step *s, int64_t i, bool averages)
     s->second[i] = second;
     s->weights[i] = weight;
     if (averages)
-        s->average[i] += s->average_gain * (weight - s->average[i]);
+        s->average[i] = real_average(s->average[i], weight, s->average_gain, s->dither);
 }
 
 #endif

@@ -43,10 +43,11 @@ typedef struct {
     void *to;
 } ad_convert_task;
 
-/* [outer, length, inner] -> [outer, inner] */
+/* [outer, length, inner] -> [outer, inner]. A sum is multiplied by `scale` before it is rounded. */
 typedef struct {
     enum { AD_REDUCE_SUM, AD_REDUCE_MAX } kind;
     int64_t outer, length, inner;
+    double scale;
     const void *in;
     void *out;
 } ad_reduce_task;
@@ -107,13 +108,14 @@ typedef struct {
     void *before, *bias_gradient;
 } ad_activate_backward_task;
 
-/* y = softmax(scale x) by rows, unless x is NULL. Then dy = scale y (dx - <y, dx>), unless dx is
- * NULL. The Jacobian is symmetric, so this serves both modes. Outputs may be the inputs. */
+/* y = softmax(scale x) by rows, and dy is its tangent along dx unless that is NULL. With a NULL x,
+ * y is given, and dy is the cotangent that dx pulls back. Outputs may be the inputs. */
 typedef struct {
     int64_t rows, width;
     double scale;
     const void *x, *dx;
     void *y, *dy;
+    bool logarithm; /* y is the softmax's logarithm, and the scale is 1 */
 } ad_softmax_task;
 
 /* A row of gains or biases that `span` consecutive rows share. `value` may be NULL. */
@@ -123,8 +125,10 @@ typedef struct {
     int64_t span;
 } ad_norm_term;
 
-/* y = gain (x - mean) / deviation + bias. `moments` [rows, 2] keeps the mean and 1 / deviation.
- * Forward, dx and dy are tangents; backward, cotangents. NULL ones are zero or unwanted. */
+enum { AD_NORM_MOMENTS = 3 };
+
+/* y = gain (x - mean) / deviation + bias. `moments` [rows, AD_NORM_MOMENTS] keeps those of each
+ * row. Forward, dx and dy are tangents; backward, cotangents. NULL ones are zero or unwanted. */
 typedef struct {
     int64_t rows, width;
     bool centred;
@@ -140,6 +144,12 @@ typedef struct {
     const void *a, *b;
     double *sum;
 } ad_dot_task;
+
+/* A number in [0, 1) for real_average. Multiples of the golden ratio fill that range evenly. */
+static inline double ad_dither(int64_t step)
+{
+    return (double)((uint64_t)step * 0x9E3779B97F4A7C15 >> 40) / (1 << 24);
+}
 
 typedef struct {
     ad_adamw update;

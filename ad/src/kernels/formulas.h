@@ -20,6 +20,7 @@
     F(POW,        1, REAL_MATH(pow)(a, p))                  \
     F(EXP,        1, real_exp(a))                           \
     F(LOG,        1, REAL_MATH(log)(a))                     \
+    F(LOG1P,      1, REAL_MATH(log1p)(a))                   \
     F(SIN,        1, REAL_MATH(sin)(a))                     \
     F(COS,        1, REAL_MATH(cos)(a))                     \
     F(COS_SQRT,   1, REAL_MATH(cos)(REAL_MATH(sqrt)(a)))    \
@@ -27,7 +28,9 @@
     F(ASIN,       1, REAL_MATH(asin)(a))                    \
     F(TANH,       1, REAL_MATH(tanh)(a))                    \
     F(ERF,        1, REAL_MATH(erf)(a))                     \
+    F(ERFC,       1, REAL_MATH(erfc)(a))                    \
     F(SIGMOID,    1, real_sigmoid(a))                       \
+    F(BELL,       1, real_logistic(a).slope)                \
     F(ABS,        1, REAL_MATH(fabs)(a))                    \
     F(SIGN,       1, (real)(a > 0) - (real)(a < 0))         \
     F(FLOOR,      1, REAL_MATH(floor)(a))                   \
@@ -44,7 +47,9 @@
     F(MUL,        2, a * b)                                 \
     F(DIV,        2, a / b)                                 \
     F(MIX,        2, p * a + q * b)                         \
+    F(AVERAGE,    2, real_average(a, b, p, q))              \
     F(ATAN2,      2, REAL_MATH(atan2)(a, b))                \
+    F(ATAN2_SLOPE, 2, real_atan2_slope(a, b))               \
     F(LESS,       2, (real)(a < b))                         \
     F(EQUAL,      2, (real)(a == b))                        \
     F(MAXIMUM,    2, ((a < b) | (b != b)) ? b : a)          \
@@ -55,6 +60,10 @@
 
 #define AD_FORMULA_NAME(name, inputs, expression) AD_FORMULA_##name,
 typedef enum { AD_FORMULAS(AD_FORMULA_NAME) } ad_formula;
+
+/* Beyond this, in either type, the gate of SiLU or GELU is 0 or 1. Arguments are cut to it wherever
+ * they multiply a term that has vanished, so that infinity never meets 0. */
+#define AD_GATE_LIMIT 800.0
 
 /* GELU's tanh form is x sigmoid(x (LINEAR + CUBIC x^2)). */
 #define AD_GELU_LINEAR 1.5957691216057308

@@ -9,7 +9,12 @@
 #include <dualtape/ad.h>
 
 /* Each use of a key counts in a space of its own. */
-typedef enum { AD_BITS_FOR_TENSOR, AD_BITS_FOR_HOST, AD_BITS_FOR_KEY } ad_bits_use;
+typedef enum {
+    AD_BITS_FOR_TENSOR,
+    AD_BITS_FOR_HOST,
+    AD_BITS_FOR_KEY,
+    AD_BITS_FOR_NAME
+} ad_bits_use;
 
 static inline ON_ANY_DEVICE philox4x32_ctr_t ad_philox(uint64_t stream, ad_bits_use use,
                                                        uint64_t row, uint64_t group)

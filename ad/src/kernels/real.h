@@ -12,6 +12,7 @@
 
 #if REAL_BITS == 64
 typedef double real;
+typedef uint64_t real_bits;
 #define REAL_MATH(function) function
 
 REAL_FUNCTION double real_exp(double x)
@@ -20,6 +21,7 @@ REAL_FUNCTION double real_exp(double x)
 }
 #else
 typedef float real;
+typedef uint32_t real_bits;
 #define REAL_MATH(function) function##f
 
 /* Inline and free of branches, so that it vectorises inside the loops that use it. Library versions
@@ -62,6 +64,46 @@ REAL_FUNCTION real real_sigmoid(real x)
     return 1 / (1 + real_exp(-x));
 }
 
+REAL_FUNCTION real real_clamp(real x, real limit)
+{
+    const real below = x > limit ? limit : x;
+    return below < -limit ? -limit : below;
+}
+
+/* The sigmoid s and its slope s (1 - s), from the smaller of s and 1 - s, which does not cancel. */
+REAL_FUNCTION real_dual real_logistic(real x)
+{
+    const real odds = real_exp(-REAL_MATH(fabs)(x)), larger = 1 / (1 + odds),
+               smaller = odds * larger;
+    real_dual y = {x < 0 ? smaller : larger, smaller * larger};
+    return y;
+}
+
+/* b / (a^2 + b^2), without overflow or underflow, and 0 at the origin. */
+REAL_FUNCTION real real_atan2_slope(real a, real b)
+{
+    const real size =
+        REAL_MATH(fabs)(a) > REAL_MATH(fabs)(b) ? REAL_MATH(fabs)(a) : REAL_MATH(fabs)(b);
+    const real y = a / size, x = b / size;
+    return (a == 0) & (b == 0) ? 0 : x / (x * x + y * y) / size;
+}
+
+/* average + gain (x - average). Rounding to the nearest number would lose every move of less than
+ * half the spacing of numbers, so what it loses decides between that number and its neighbour: the
+ * neighbour is taken if the loss exceeds the share `dither` of the way there. */
+REAL_FUNCTION real real_average(real average, real x, real gain, real dither)
+{
+    const real move = gain * (x - average), nearest = average + move;
+    const real lost = move - (nearest - average);
+    real_bits bits;
+    real neighbour;
+    memcpy(&bits, &nearest, sizeof bits);
+    bits = (lost < 0) == (nearest < 0) ? bits + 1 : bits - 1;
+    memcpy(&neighbour, &bits, sizeof bits);
+    return REAL_MATH(fabs)(lost) > dither * REAL_MATH(fabs)(neighbour - nearest) ? neighbour
+                                                                                 : nearest;
+}
+
 REAL_FUNCTION real real_sinc(real x)
 {
     real ratio = REAL_MATH(sin)(x) / x;
@@ -93,25 +135,32 @@ REAL_FUNCTION real_dual real_relu(real x)
     return y;
 }
 
+/* x times the sigmoid of `inner`, a function of x. `cut` is x, cut to AD_GATE_LIMIT. */
+REAL_FUNCTION real_dual real_gated(real x, real cut, real_dual inner)
+{
+    const real_dual gate = real_logistic(inner.value);
+    real_dual y = {(x < cut ? cut : x) * gate.value, gate.value + cut * inner.slope * gate.slope};
+    return y;
+}
+
 REAL_FUNCTION real_dual real_silu(real x)
 {
-    real gate = real_sigmoid(x);
-    real_dual y = {x * gate, gate + x * gate * (1 - gate)};
-    return y;
+    const real_dual inner = {x, 1};
+    return real_gated(x, real_clamp(x, (real)AD_GATE_LIMIT), inner);
 }
 
 REAL_FUNCTION real real_silu_curve(real x)
 {
-    real gate = real_sigmoid(x);
-    return gate * (1 - gate) * (2 + x * (1 - 2 * gate));
+    const real_dual gate = real_logistic(x);
+    return gate.slope * (2 + real_clamp(x, (real)AD_GATE_LIMIT) * (1 - 2 * gate.value));
 }
 
 REAL_FUNCTION real_dual real_gelu(real x)
 {
-    real cubic = (real)AD_GELU_CUBIC * x * x;
-    real gate = real_sigmoid(x * ((real)AD_GELU_LINEAR + cubic));
-    real_dual y = {x * gate, gate + x * gate * (1 - gate) * ((real)AD_GELU_LINEAR + 3 * cubic)};
-    return y;
+    const real cut = real_clamp(x, (real)AD_GATE_LIMIT), cubic = (real)AD_GELU_CUBIC * cut * cut;
+    const real_dual inner = {cut * ((real)AD_GELU_LINEAR + cubic),
+                             (real)AD_GELU_LINEAR + 3 * cubic};
+    return real_gated(x, cut, inner);
 }
 
 #endif

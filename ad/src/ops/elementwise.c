@@ -3,6 +3,8 @@
 #include "shape.h"
 #include "tape.h"
 
+#include <math.h>
+
 typedef struct {
     ad_op op;
     ad_formula formula;
@@ -65,7 +67,9 @@ static void evaluate_formula(const ad_call *call)
 #define APPLY_WITH(id, x, p, q) \
     ad_apply(&id##_op.op, &(x), 1, &(constants){p, q}, sizeof(constants))
 
+static ad_tensor bell(ad_tensor x);
 static ad_tensor silu_curve(ad_tensor x);
+static ad_tensor atan2_slope(ad_tensor y, ad_tensor x);
 static ad_tensor bessel_slope(ad_tensor s, ad_tensor value, ad_tensor below, double n,
                               double first);
 
@@ -75,22 +79,41 @@ static ad_tensor only_where(ad_tensor condition, bool wanted, ad_tensor d)
     return wanted ? ad_where(condition, d, zero) : ad_where(condition, zero, d);
 }
 
-/* The third derivative of SiLU, with s = sigmoid(x): s (1 - s) (3 (1 - 2 s) + x (1 - 6 s (1 - s))).
- */
+/* The slope of erf, times `sign`. */
+static ad_tensor gaussian(ad_tensor x, double sign)
+{
+    return ad_scale(ad_exp(ad_neg(ad_square(x))), sign * M_2_SQRTPI);
+}
+
+static ad_tensor cut_to_gate_limit(ad_tensor x)
+{
+    return ad_clamp(x, -AD_GATE_LIMIT, AD_GATE_LIMIT);
+}
+
+/* The third derivative of SiLU, with s = sigmoid(x): s' (3 (1 - 2 s) + x (1 - 6 s')). */
 static ad_tensor silu_third(ad_tensor x)
 {
-    ad_tensor s = ad_sigmoid(x), bell = ad_mul(s, ad_affine(s, -1, 1));
-    return ad_mul(bell, ad_mul_add(x, ad_affine(bell, -6, 1), ad_affine(s, -6, 3)));
+    ad_tensor slope = bell(x);
+    return ad_mul(slope, ad_mul_add(cut_to_gate_limit(x), ad_affine(slope, -6, 1),
+                                    ad_affine(ad_sigmoid(x), -6, 3)));
 }
 
 static ad_tensor gelu_slope(ad_tensor x)
 {
+    x = cut_to_gate_limit(x);
     ad_tensor square = ad_square(x);
-    ad_tensor s = ad_sigmoid(ad_mul(x, ad_affine(square, AD_GELU_CUBIC, AD_GELU_LINEAR)));
+    ad_tensor inner = ad_mul(x, ad_affine(square, AD_GELU_CUBIC, AD_GELU_LINEAR));
     ad_tensor inner_slope = ad_affine(square, 3 * AD_GELU_CUBIC, AD_GELU_LINEAR);
-    return ad_mul_add(ad_mul(x, inner_slope), ad_mul(s, ad_affine(s, -1, 1)), s);
+    return ad_mul_add(ad_mul(x, inner_slope), bell(inner), ad_sigmoid(inner));
 }
 
+/* The derivatives of g = b / (a^2 + b^2), with h = a / (a^2 + b^2): -2 g h by a, h^2 - g^2 by b. */
+static ad_tensor atan2_curve(ad_tensor g, ad_tensor h, int input)
+{
+    return input == 0 ? ad_scale(ad_mul(g, h), -2) : ad_sub(ad_square(h), ad_square(g));
+}
+
+/* Slopes are written so that they do not cancel in their tails, as 1 - tanh^2 would. */
 // clang-format off
 CONSTANT(less,    LESS);
 CONSTANT(equal,   EQUAL);
@@ -110,16 +133,20 @@ DIFFERENTIABLE(sqrt,       SQRT,       ad_div(d, ad_scale(y, 2)));
 DIFFERENTIABLE(pow,        POW,        p == 0 ? AD_NONE : ad_mul(d, ad_scale(ad_pow(a, p - 1), p)));
 DIFFERENTIABLE(exp,        EXP,        ad_mul(d, y));
 DIFFERENTIABLE(log,        LOG,        ad_div(d, a));
+DIFFERENTIABLE(log1p,      LOG1P,      ad_div(d, ad_shift(a, 1)));
 DIFFERENTIABLE(sin,        SIN,        ad_mul(d, ad_cos(a)));
 DIFFERENTIABLE(cos,        COS,        ad_neg(ad_mul(d, ad_sin(a))));
 DIFFERENTIABLE(cos_sqrt,   COS_SQRT,   ad_mul(d, ad_scale(ad_sinc_sqrt(a), -0.5)));
 DIFFERENTIABLE(sinc_sqrt,  SINC_SQRT,  ad_mul(d, bessel_slope(a, y, ad_cos_sqrt(a), 0, 1)));
 DIFFERENTIABLE(bessel,     BESSEL,     i > 0 ? AD_NONE : ad_mul(d, bessel_slope(a, y, b, p, q)));
-DIFFERENTIABLE(asin,       ASIN,       ad_div(d, ad_sqrt(ad_affine(ad_square(a), -1, 1))));
-DIFFERENTIABLE(atan2,      ATAN2,      ad_div(ad_mul(d, i == 0 ? b : ad_neg(a)), ad_mul_add(a, a, ad_square(b))));
-DIFFERENTIABLE(tanh,       TANH,       ad_mul(d, ad_affine(ad_square(y), -1, 1)));
-DIFFERENTIABLE(erf,        ERF,        ad_mul(d, ad_scale(ad_exp(ad_neg(ad_square(a))), 1.1283791670955126)));
-DIFFERENTIABLE(sigmoid,    SIGMOID,    ad_mul(d, ad_mul(y, ad_affine(y, -1, 1))));
+DIFFERENTIABLE(asin,       ASIN,       ad_div(d, ad_sqrt(ad_mul(ad_affine(a, -1, 1), ad_shift(a, 1)))));
+DIFFERENTIABLE(atan2,      ATAN2,      ad_mul(d, i == 0 ? atan2_slope(a, b) : ad_neg(atan2_slope(b, a))));
+DIFFERENTIABLE(atan2_slope, ATAN2_SLOPE, ad_mul(d, atan2_curve(y, atan2_slope(b, a), i)));
+DIFFERENTIABLE(tanh,       TANH,       ad_mul(d, ad_scale(bell(ad_scale(a, 2)), 4)));
+DIFFERENTIABLE(erf,        ERF,        ad_mul(d, gaussian(a, 1)));
+DIFFERENTIABLE(erfc,       ERFC,       ad_mul(d, gaussian(a, -1)));
+DIFFERENTIABLE(sigmoid,    SIGMOID,    ad_mul(d, bell(a)));
+DIFFERENTIABLE(bell,       BELL,       ad_mul(d, ad_mul(y, ad_tanh(ad_scale(a, -0.5)))));
 DIFFERENTIABLE(abs,        ABS,        ad_mul(d, APPLY(sign, a)));
 DIFFERENTIABLE(wrap,       WRAP,       d);
 DIFFERENTIABLE(clamp,      CLAMP,      only_where(APPLY_WITH(between, a, p, q), true, d));
@@ -141,6 +168,7 @@ ad_tensor ad_sqrt(ad_tensor x)                               { return APPLY(sqrt
 ad_tensor ad_pow(ad_tensor x, double exponent)               { return APPLY_WITH(pow, x, exponent, 0); }
 ad_tensor ad_exp(ad_tensor x)                                { return APPLY(exp, x); }
 ad_tensor ad_log(ad_tensor x)                                { return APPLY(log, x); }
+ad_tensor ad_log1p(ad_tensor x)                              { return APPLY(log1p, x); }
 ad_tensor ad_sin(ad_tensor x)                                { return APPLY(sin, x); }
 ad_tensor ad_cos(ad_tensor x)                                { return APPLY(cos, x); }
 ad_tensor ad_cos_sqrt(ad_tensor x)                           { return APPLY(cos_sqrt, x); }
@@ -149,6 +177,7 @@ ad_tensor ad_asin(ad_tensor x)                               { return APPLY(asin
 ad_tensor ad_atan2(ad_tensor y, ad_tensor x)                 { return APPLY(atan2, y, x); }
 ad_tensor ad_tanh(ad_tensor x)                               { return APPLY(tanh, x); }
 ad_tensor ad_erf(ad_tensor x)                                { return APPLY(erf, x); }
+ad_tensor ad_erfc(ad_tensor x)                               { return APPLY(erfc, x); }
 ad_tensor ad_sigmoid(ad_tensor x)                            { return APPLY(sigmoid, x); }
 ad_tensor ad_abs(ad_tensor x)                                { return APPLY(abs, x); }
 ad_tensor ad_wrap(ad_tensor x, double period)                { return APPLY_WITH(wrap, x, period, 1 / period); }
@@ -159,9 +188,10 @@ ad_tensor ad_floor(ad_tensor x)                              { return APPLY(floo
 ad_tensor ad_clamp(ad_tensor x, double low, double high)     { return APPLY_WITH(clamp, x, low, high); }
 ad_tensor ad_maximum(ad_tensor a, ad_tensor b)               { return APPLY(maximum, a, b); }
 ad_tensor ad_minimum(ad_tensor a, ad_tensor b)               { return ad_neg(ad_maximum(ad_neg(a), ad_neg(b))); }
-ad_tensor ad_scale(ad_tensor x, double scale)                { return ad_affine(x, scale, 0); }
 ad_tensor ad_shift(ad_tensor x, double shift)                { return ad_affine(x, 1, shift); }
-ad_tensor ad_neg(ad_tensor x)                                { return ad_affine(x, -1, 0); }
+ad_tensor ad_neg(ad_tensor x)                                { return ad_scale(x, -1); }
+static ad_tensor bell(ad_tensor x)                           { return APPLY(bell, x); }
+static ad_tensor atan2_slope(ad_tensor y, ad_tensor x)       { return APPLY(atan2_slope, y, x); }
 static ad_tensor silu_curve(ad_tensor x)                     { return APPLY(silu_curve, x); }
 // clang-format on
 
@@ -185,6 +215,12 @@ ad_tensor ad_affine(ad_tensor x, double scale, double shift)
     return scale == 1 && shift == 0 ? x : APPLY_WITH(affine, x, scale, shift);
 }
 
+/* Adding -0 changes nothing, where adding 0 would turn -0 into 0. */
+ad_tensor ad_scale(ad_tensor x, double scale)
+{
+    return ad_affine(x, scale, -0.0);
+}
+
 ad_tensor ad_activate(ad_tensor x, ad_activation activation)
 {
     switch (activation) {
@@ -202,5 +238,5 @@ ad_tensor ad_activate(ad_tensor x, ad_activation activation)
 
 ad_tensor ad_gelu_erf(ad_tensor x)
 {
-    return ad_mul(x, ad_affine(ad_erf(ad_scale(x, 0.7071067811865476)), 0.5, 0.5));
+    return ad_mul(x, ad_scale(ad_erfc(ad_scale(x, -M_SQRT1_2)), 0.5));
 }

@@ -3,6 +3,8 @@
 #include "fused.h"
 #include "shape.h"
 
+#include <math.h>
+
 enum { X, GAIN, BIAS };
 
 typedef struct {
@@ -24,8 +26,16 @@ static ad_tensor modulate(ad_tensor y, ad_tensor gain, ad_tensor bias)
 static ad_tensor definition(const ad_tensor *in, const void *attributes)
 {
     const norm_settings *settings = attributes;
-    ad_tensor x = settings->centred ? ad_sub(in[X], ad_mean(in[X], -1)) : in[X];
-    ad_tensor deviation = ad_sqrt(ad_shift(ad_mean(ad_square(x), -1), settings->epsilon));
+    ad_tensor x = in[X];
+    if (settings->centred) { /* the second time takes away what rounding the mean left */
+        x = ad_sub(x, ad_mean(ad_stop_gradient(x), -1));
+        x = ad_sub(x, ad_mean(x, -1));
+    }
+    /* In units of the largest element, no square overflows. */
+    ad_tensor unit = ad_clamp(ad_max(ad_abs(ad_stop_gradient(x)), -1), 1, INFINITY);
+    x = ad_div(x, unit);
+    ad_tensor epsilon = ad_div(ad_scalar_like(x, settings->epsilon), ad_square(unit));
+    ad_tensor deviation = ad_sqrt(ad_add(ad_mean(ad_square(x), -1), epsilon));
     return modulate(ad_div(x, deviation), in[GAIN], in[BIAS]);
 }
 
@@ -56,7 +66,7 @@ static ad_norm_task task_for(const ad_node *node, void *dx, void *dgain, void *d
 
 static void forward(ad_node *node, void *const *tangents, void *tangent)
 {
-    ad_save(node, 2 * ad_rows(&node->call.result.shape));
+    ad_save(node, AD_NORM_MOMENTS * ad_rows(&node->call.result.shape));
     ad_norm_task task = task_for(node, tangents[X], tangents[GAIN], tangents[BIAS], tangent);
     AD_RUN(node->call.tape, node->call.result.dtype, norm, &task);
 }

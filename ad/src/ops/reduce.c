@@ -6,6 +6,7 @@
 
 typedef struct {
     int first, last;
+    double scale; /* of a sum */
 } axes;
 
 static bool reduced_shape(ad_call *call)
@@ -27,6 +28,7 @@ static void reduce(const ad_call *call, ad_reduce_task task)
     task.outer = ad_span(shape, 0, first);
     task.length = ad_span(shape, first, end);
     task.inner = ad_span(shape, end, shape->rank);
+    task.scale = run->scale;
     task.in = call->operand[0]->data;
     task.out = call->result.data;
     AD_RUN(call->tape, call->result.dtype, reduce, &task);
@@ -41,25 +43,27 @@ static void sum_value(const ad_call *call)
 
 static ad_tensor sum_vjp(const ad_call *call, int input, ad_tensor d)
 {
-    return ad_broadcast(d, call->operand[input]->shape);
+    const axes *run = call->attributes;
+    return ad_broadcast(ad_scale(d, run->scale), call->operand[input]->shape);
 }
 
-static ad_tensor sum_over(ad_tensor x, int first, int last)
+static ad_tensor sum_over(ad_tensor x, int first, int last, double scale)
 {
     static const ad_op op = {"sum",          reduced_shape, sum_value,
                              ad_linear_rule, sum_vjp,       .on_device = true};
-    return ad_apply(&op, &x, 1, &(axes){first, last}, sizeof(axes));
+    return ad_apply(&op, &x, 1, &(axes){first, last, scale}, sizeof(axes));
 }
 
 ad_tensor ad_sum(ad_tensor x, int axis)
 {
-    return sum_over(x, axis, axis);
+    return sum_over(x, axis, axis, 1);
 }
 
 ad_tensor ad_mean(ad_tensor x, int axis)
 {
-    ad_tensor sum = ad_sum(x, axis);
-    return ad_scale(sum, 1 / (double)ad_dim(x, axis));
+    ad_shape shape = ad_shape_of(x);
+    int found = ad_axis(&shape, axis); /* if there is none, the op says so */
+    return sum_over(x, axis, axis, found < 0 ? 1 : 1 / (double)shape.dims[found]);
 }
 
 ad_tensor ad_dot(ad_tensor a, ad_tensor b)
@@ -74,7 +78,7 @@ ad_tensor ad_sum_all(ad_tensor x)
 
 ad_tensor ad_mean_all(ad_tensor x)
 {
-    return ad_scale(ad_sum_all(x), 1 / (double)ad_count(x));
+    return ad_reshape(ad_mean(ad_reshape(x, AD_SHAPE(ad_count(x))), 0), AD_SCALAR);
 }
 
 ad_tensor ad_sum_to(ad_tensor x, ad_shape shape)
@@ -90,7 +94,7 @@ ad_tensor ad_sum_to(ad_tensor x, ad_shape shape)
         if (axis < from.rank && (axis < missing || shape.dims[axis - missing] == 1))
             continue;
         if (ad_span(&from, first, axis) != 1)
-            x = sum_over(x, first, axis - 1);
+            x = sum_over(x, first, axis - 1, 1);
         first = axis + 1;
     }
     return ad_reshape(x, shape);
@@ -129,6 +133,12 @@ ad_tensor ad_logsumexp(ad_tensor x, int axis)
 {
     /* The shift cancels, and must be finite even if every term is -infinity. */
     double most = ad_dtype_of(x) == AD_F64 ? DBL_MAX : FLT_MAX;
-    ad_tensor shift = ad_clamp(ad_max(ad_stop_gradient(x), axis), -most, most);
-    return ad_add(shift, ad_log(ad_sum(ad_exp(ad_sub(x, shift)), axis)));
+    ad_tensor largest = ad_max(ad_stop_gradient(x), axis), shift = ad_clamp(largest, -most, most);
+
+    /* The largest term's exponential is 1, which would swallow the digits of small ones. Keep it
+     * out of the sum, for log1p to add. */
+    ad_tensor is_largest = ad_equal(x, shift);
+    ad_tensor others = ad_sum(ad_sub(ad_exp(ad_sub(x, shift)), is_largest), axis);
+    ad_tensor ties = ad_clamp(ad_shift(ad_sum(is_largest, axis), -1), 0, most);
+    return ad_add(largest, ad_log1p(ad_add(others, ties)));
 }

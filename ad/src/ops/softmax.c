@@ -1,11 +1,6 @@
+/* Softmax and its logarithm. The attribute says which. */
 #include "fused.h"
 #include "shape.h"
-
-ad_tensor ad_log_softmax(ad_tensor x)
-{
-    ad_tensor shifted = ad_sub(x, ad_max(ad_stop_gradient(x), -1));
-    return ad_sub(shifted, ad_log(ad_sum(ad_exp(shifted), -1)));
-}
 
 static bool shape(ad_call *call)
 {
@@ -14,15 +9,23 @@ static bool shape(ad_call *call)
 
 static ad_tensor definition(const ad_tensor *in, const void *attributes)
 {
-    (void)attributes;
-    return ad_exp(ad_log_softmax(in[0]));
+    ad_tensor shifted = ad_sub(in[0], ad_max(ad_stop_gradient(in[0]), -1));
+    ad_tensor logarithm = ad_sub(shifted, ad_logsumexp(shifted, -1));
+    return *(const bool *)attributes ? logarithm : ad_exp(logarithm);
 }
 
 static void run(const ad_call *call, const void *x, const void *dx, void *dy)
 {
     const ad_array *y = &call->result;
     AD_RUN(call->tape, y->dtype, softmax,
-           &(ad_softmax_task){ad_rows(&y->shape), ad_last(&y->shape), 1, x, dx, y->data, dy});
+           &(ad_softmax_task){.rows = ad_rows(&y->shape),
+                              .width = ad_last(&y->shape),
+                              .scale = 1,
+                              .x = x,
+                              .dx = dx,
+                              .y = y->data,
+                              .dy = dy,
+                              .logarithm = *(const bool *)call->attributes});
 }
 
 static void forward(ad_node *node, void *const *tangents, void *tangent)
@@ -40,5 +43,11 @@ static void backward(const ad_node *node, void *cotangent, const ad_sink *sinks)
 ad_tensor ad_softmax(ad_tensor x)
 {
     static const ad_fused_op op = {{"softmax", .shape = shape}, definition, forward, backward};
-    return ad_apply_fused(&op, &x, 1, NULL, 0);
+    return ad_apply_fused(&op, &x, 1, &(bool){false}, sizeof(bool));
+}
+
+ad_tensor ad_log_softmax(ad_tensor x)
+{
+    static const ad_fused_op op = {{"log_softmax", .shape = shape}, definition, forward, backward};
+    return ad_apply_fused(&op, &x, 1, &(bool){true}, sizeof(bool));
 }

@@ -48,7 +48,8 @@ ad_tensor manifold_squared_norm(const manifold *m, ad_tensor x, ad_tensor v);
 ad_tensor manifold_squared_distance(const manifold *m, ad_tensor x, ad_tensor y);
 /* Its slope between equal points is 0. */
 ad_tensor manifold_distance(const manifold *m, ad_tensor x, ad_tensor y);
-/* Squared distances [n, k] between all of n and k points. For values only. */
+/* Squared distances [n, k] between all of n and k points. Their derivatives take memory for
+ * [n, k, point_size]. */
 ad_tensor manifold_pairwise(const manifold *m, ad_tensor x, ad_tensor y);
 /* The point that any coordinates stand for, and the tangent at x that any vector does. */
 ad_tensor manifold_project_point(const manifold *m, ad_tensor coordinates);

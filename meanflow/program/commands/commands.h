@@ -13,9 +13,8 @@ extern const option machine_options[];
 bool device_of(invocation *call, const ad_device **device);
 /* From --sampler, with the sampler's own number of calls. */
 bool sampler_of(invocation *call, meanflow_sampling *sampling);
-/* Fails if --out is one of the run's own files, its data, or --given. */
-bool spares_inputs(invocation *call, const meanflow_run *run);
-void mention_if_unfinished(const meanflow_run *run, const char *folder);
+/* Guards the data of the run that the first operand names, and says if the run is unfinished. */
+bool take_note_of_run(invocation *call, const meanflow_run *run);
 
 /* A stored run, opened for use. Start from a zeroed one, and always close it. */
 typedef struct {
@@ -28,6 +27,8 @@ typedef struct {
 bool session_open(session *s, invocation *call, bool with_rows);
 void session_close(session *s);
 
+/* Fails unless this `train` command line would begin the very run that the folder holds. */
+bool check_same_training(invocation *call, const char *folder);
 /* What `eval --json` prints; NULL on failure. */
 json_t *evaluate(invocation *call);
 

@@ -3,6 +3,7 @@
 #include "comparison/results.h"
 #include "evaluation.h"
 #include "log.h"
+#include "ranks.h"
 #include "run_folder.h"
 
 #include <ctype.h>
@@ -18,7 +19,7 @@ static const option options[] = {
     {"train", "'OPTIONS'", NULL, "of train, for every case"},
     {"eval", "'OPTIONS'", NULL, "of eval, for every case"},
     {"nfe", "A,B,...", "1", "numbers of network calls"},
-    {"seeds", "N", "1", "runs of each case"},
+    {"seeds", "N", "1", "runs of each case, whose seeds count up from its --seed or 0"},
     {"only", "REGEX", NULL, "leave out the pairs whose DATA/CASE does not match"},
     {"metrics", "A,B,...",
      "mmd fine,mmd coarse,frechet distance,precision,recall,label agreement,microseconds per "
@@ -66,10 +67,34 @@ static void line_destroy(line *l)
     json_decref(l->text);
 }
 
-static bool prepare(invocation *inner, const invocation *outer, const command *c, line *l)
+static invocation within(const invocation *outer, const command *c)
 {
-    *inner = (invocation){c, outer->extensions, .error = outer->error};
-    return parse_options(inner, l->count, l->words);
+    return (invocation){c, outer->extensions, .guard = outer->guard, .error = outer->error};
+}
+
+/* Parsing reorders the words, so it takes a copy of their list. */
+typedef struct {
+    invocation call;
+    char *words[MOST_OPTIONS];
+} parsed_line;
+
+static bool parse_line(parsed_line *parsed, invocation *outer, const command *c, const line *l)
+{
+    parsed->call = within(outer, c);
+    memcpy(parsed->words, l->words, sizeof l->words);
+    return parse_options(&parsed->call, l->count, parsed->words, true) || blame_usage(outer);
+}
+
+/* One part of a command line may override another, but not itself. */
+static bool add_part(line *l, invocation *outer, const command *c, const char *text)
+{
+    int first = l->count;
+    if (!add_words(l, text, outer->error))
+        return false;
+    char *words[MOST_OPTIONS] = {l->words[0]};
+    memcpy(words + 1, l->words + first, (size_t)(l->count - first) * sizeof(char *));
+    invocation part = within(outer, c);
+    return parse_options_only(&part, 1 + l->count - first, words, false) || blame_usage(outer);
 }
 
 /* ---- One run ---- */
@@ -80,7 +105,7 @@ typedef struct {
     int64_t seed;
     meanflow_path_name folder, record;
     line train, eval;
-    json_t *stored; /* {"train": words, "eval": words, "report": eval's JSON} */
+    json_t *stored; /* {"train": words, "eval": words and checksums, "report": eval's JSON} */
 } trial;
 
 /* Different names give different files. */
@@ -93,27 +118,44 @@ static void extend_file_name(phrase *file, const char *name)
     extend(file, ".");
 }
 
+/* The seeds count up from any that the user's options give. */
+static bool add_seed(trial *t)
+{
+    parsed_line so_far;
+    int64_t first = 0;
+    if (!parse_line(&so_far, t->call, &train_command, &t->train) ||
+        !option_integer(&so_far.call, "seed", 0, 1000000000000000, &first))
+        return blame_usage(t->call);
+    t->seed += first;
+    phrase word = {""};
+    extend(&word, "--seed=%lld", (long long)t->seed);
+    return add_word(&t->train, word.text, t->call->error);
+}
+
+/* Makes the command lines and the names of the files. */
 static bool compose(trial *t)
 {
-    ad_error *error = t->call->error;
-    phrase name = {""}, seed = {""};
-    extend(&seed, "--seed=%lld", (long long)t->seed);
+    invocation *call = t->call;
+    ad_error *error = call->error;
+    bool ok =
+        add_word(&t->train, "train", error) &&
+        add_part(&t->train, call, &train_command, option_text(call, "train")) &&
+        (t->data->is_bare ? add_word(&t->train, t->data->words, error)
+                          : add_part(&t->train, call, &train_command, t->data->words)) &&
+        (t->variant->is_bare ? add_word(&t->train, "--method", error) &&
+                                   add_words(&t->train, t->variant->words, error)
+                             : add_part(&t->train, call, &train_command, t->variant->words)) &&
+        add_seed(t) && add_word(&t->eval, "eval", error) && add_word(&t->eval, "--nfe", error) &&
+        add_word(&t->eval, option_text(call, "nfe"), error) &&
+        add_part(&t->eval, call, &eval_command, option_text(call, "eval"));
+    phrase name = {""};
     extend_file_name(&name, t->data->name);
     extend_file_name(&name, t->variant->name);
     extend(&name, "%lld", (long long)t->seed);
-    t->folder = meanflow_file_in(option_text(t->call, "out"), name.text);
+    t->folder = meanflow_file_in(option_text(call, "out"), name.text);
     extend(&name, ".json");
-    t->record = meanflow_file_in(option_text(t->call, "out"), name.text);
-
-    bool ok = add_word(&t->train, "train", error) &&
-              add_words(&t->train, option_text(t->call, "train"), error) &&
-              (t->data->is_bare ? add_word : add_words)(&t->train, t->data->words, error) &&
-              (!t->variant->is_bare || add_word(&t->train, "--method", error)) &&
-              add_words(&t->train, t->variant->words, error);
-    return ok && add_word(&t->train, seed.text, error) && add_word(&t->eval, "eval", error) &&
-           add_word(&t->eval, "--nfe", error) &&
-           add_word(&t->eval, option_text(t->call, "nfe"), error) &&
-           add_words(&t->eval, option_text(t->call, "eval"), error);
+    t->record = meanflow_file_in(option_text(call, "out"), name.text);
+    return ok;
 }
 
 static bool write_json(FILE *stream, const void *value, ad_error *error)
@@ -122,27 +164,47 @@ static bool write_json(FILE *stream, const void *value, ad_error *error)
            ad_error_set(error, "out of memory for a report");
 }
 
+static bool is_record(const char *path)
+{
+    return begins_with(path, "{\n \"train\": [");
+}
+
+static bool write_record(const trial *t)
+{
+    return may_write(t->call->guard, t->record.text, is_record, t->call->error) &&
+           nn_write_file(t->record.text, write_json, t->stored, t->call->error);
+}
+
+static bool resume(trial *t)
+{
+    line l = {.text = json_array()};
+    parsed_line parsed;
+    bool ok = add_words(&l, "train --quiet --resume", t->call->error) &&
+              add_word(&l, t->folder.text, t->call->error) &&
+              parse_line(&parsed, t->call, &train_command, &l) && train_command.run(&parsed.call);
+    line_destroy(&l);
+    return ok;
+}
+
 static bool train_or_resume(trial *t)
 {
     ad_error *error = t->call->error;
     bool exists = is_run(t->folder.text);
-    say("%s, %s, seed %lld%s\n", t->data->name, t->variant->name, (long long)t->seed,
-        exists ? ": reusing the run that is there" : "");
     t->stored = exists ? json_load_file(t->record.text, 0, NULL)
                        : json_pack("{s:o}", "train", json_deep_copy(t->train.text));
-    if (!json_equal(json_object_get(t->stored, "train"), t->train.text))
-        return ad_error_set(error,
-                            "%s was trained with other options; delete it, or choose another --out",
-                            t->folder.text);
-    line resume = {.text = json_array()}, *l = exists ? &resume : &t->train;
-    invocation inner;
-    bool ok = (exists ? add_word(l, "train", error)
-                      : nn_write_file(t->record.text, write_json, t->stored, error)) &&
-              add_words(l, exists ? "--quiet --resume" : "--quiet --out", error) &&
-              add_word(l, t->folder.text, error) && prepare(&inner, t->call, &train_command, l) &&
-              train_command.run(&inner);
-    line_destroy(&resume);
-    return ok;
+    bool same_words = json_equal(json_object_get(t->stored, "train"), t->train.text);
+    parsed_line parsed;
+    if (!add_words(&t->train, "--quiet --out", error) ||
+        !add_word(&t->train, t->folder.text, error) ||
+        !parse_line(&parsed, t->call, &train_command, &t->train))
+        return false;
+    if (!same_words)
+        ad_error_set(error, "%s was trained with other options", t->folder.text);
+    if (exists && (!same_words || !check_same_training(&parsed.call, t->folder.text)))
+        return ad_error_prefix(error, "cannot reuse a run; delete it, or choose another --out");
+    say("%s, %s, seed %lld%s", t->data->name, t->variant->name, (long long)t->seed,
+        exists ? ": reusing the run that is there" : "");
+    return exists ? resume(t) : write_record(t) && train_command.run(&parsed.call);
 }
 
 /* Adds what the training cost, and how often PCGrad's gradients conflicted, to the results. */
@@ -163,34 +225,57 @@ static bool add_training_results(const trial *t, json_t *report)
     return ok;
 }
 
-static bool evaluate_once(trial *t)
+/* All that a report depends on: the words of eval, and the contents of the files that it reads. */
+static json_t *describe_evaluation(const trial *t, const invocation *eval)
 {
-    if (json_equal(json_object_get(t->stored, "eval"), t->eval.text))
-        return true;
-    json_object_set_new(t->stored, "eval", json_deep_copy(t->eval.text));
-    invocation inner;
-    json_t *report = add_word(&t->eval, t->folder.text, t->call->error) &&
-                             prepare(&inner, t->call, &eval_command, &t->eval)
-                         ? evaluate(&inner)
-                         : NULL;
-    json_object_set_new(t->stored, "report", report);
-    return report && add_training_results(t, report) &&
-           nn_write_file(t->record.text, write_json, t->stored, t->call->error);
+    meanflow_path_name checkpoint = meanflow_file_in(t->folder.text, MEANFLOW_CHECKPOINT_FILE);
+    const char *const paths[] = {checkpoint.text, option_text(eval, "data"),
+                                 option_text(eval, "label"), option_text(eval, "classifier")};
+    json_t *description = json_deep_copy(t->eval.text);
+    json_array_remove(description, json_array_size(description) - 1); /* the folder may move */
+    for (int i = 0; i < LENGTH(paths); i++) {
+        image_set images = {0};
+        if (paths[i] && is_folder(paths[i]))
+            image_set_open(&images, paths[i], NULL, NULL);
+        else if (paths[i])
+            checksum_of_file(paths[i], &images.checksum, NULL);
+        json_array_append_new(description, json_integer(images.checksum));
+        image_set_destroy(&images);
+    }
+    return description;
 }
 
+static bool evaluate_once(trial *t)
+{
+    parsed_line parsed;
+    if (!add_word(&t->eval, t->folder.text, t->call->error) ||
+        !parse_line(&parsed, t->call, &eval_command, &t->eval))
+        return false;
+    json_t *description = describe_evaluation(t, &parsed.call);
+    bool is_known = json_equal(json_object_get(t->stored, "eval"), description);
+    json_object_set_new(t->stored, "eval", description);
+    if (is_known)
+        return true;
+    json_t *report = evaluate(&parsed.call);
+    json_object_set_new(t->stored, "report", report);
+    return report && add_training_results(t, report) && write_record(t);
+}
+
+/* Without results to add to, it only checks the options, and makes the inputs known to the guard.
+ */
 static bool run_trial(invocation *call, results *r, const entry *data, const entry *variant,
                       int64_t seed)
 {
-
     trial t = {call, data, variant, seed, .train.text = json_array(), .eval.text = json_array()};
-    bool ok = (compose(&t) && train_or_resume(&t) && evaluate_once(&t)) ||
+    bool ok = (compose(&t) && (!r || (train_or_resume(&t) && evaluate_once(&t)))) ||
               ad_error_prefix(call->error, "%s, %s", data->name, variant->name);
     json_t *found = json_object_get(json_object_get(t.stored, "report"), "results"), *result;
     size_t i;
     json_array_foreach (found, i, result) {
         json_object_update_new(result, json_pack("{s:s, s:s, s:I}", "data", data->name, "case",
-                                                 variant->name, "seed", (json_int_t)seed));
-        json_array_append(r->records, result);
+                                                 variant->name, "seed", (json_int_t)t.seed));
+        if (r)
+            json_array_append(r->records, result);
     }
     json_decref(t.stored);
     line_destroy(&t.train);
@@ -229,6 +314,8 @@ static bool read_plan(invocation *call, results *r)
     if (r->case_count == 0)
         ok = ok && add_entry(call, r->cases, &r->case_count, "fm") &&
              add_entry(call, r->cases, &r->case_count, "meanflow");
+    for (int i = 0; ok && i < r->data_count * r->case_count; i++)
+        ok = run_trial(call, NULL, &r->data[i / r->case_count], &r->cases[i % r->case_count], 0);
     return ok && split_list(&r->metrics, option_text(call, "metrics"), ',', call->error);
 }
 
@@ -254,16 +341,36 @@ static bool run_plan(invocation *call, results *r, int64_t seeds)
     return ok && (json_array_size(r->records) > 0 || misuse(call, "--only matches no DATA/CASE"));
 }
 
+/* A chart has no text to know it by, but is always written after its table. */
+static bool is_chart(const char *path)
+{
+    return is_records_table(meanflow_file_in(folder_of(path).text, "table.csv").text);
+}
+
+static bool may_write_summaries(const invocation *call, const char *folder)
+{
+    return may_write(call->guard, meanflow_file_in(folder, "table.csv").text, is_records_table,
+                     call->error) &&
+           may_write(call->guard, meanflow_file_in(folder, "table.md").text, is_markdown_table,
+                     call->error) &&
+           may_write(call->guard, meanflow_file_in(folder, "chart.png").text, is_chart,
+                     call->error);
+}
+
 static bool run(invocation *call)
 {
     const char *folder = option_text(call, "out");
     int64_t seeds = 1;
     if (!folder)
         return misuse(call, "compare needs --out FOLDER");
+    if (is_one_of_several())
+        return misuse(call,
+                      "compare runs in one process; only train can share its work among ranks");
     results r = {.call = call, .records = json_array()};
     ad_error *error = call->error;
     bool ok = option_integer(call, "seeds", 1, 1000, &seeds) && read_plan(call, &r) &&
-              make_folder(folder, error) && run_plan(call, &r, seeds) &&
+              may_write_summaries(call, folder) && make_folder(folder, error) &&
+              run_plan(call, &r, seeds) && may_write_summaries(call, folder) &&
               nn_write_file(meanflow_file_in(folder, "table.csv").text, write_records, &r, error) &&
               nn_write_file(meanflow_file_in(folder, "table.md").text, write_markdown, &r, error) &&
               draw_chart(meanflow_file_in(folder, "chart.png").text, &r, error) &&

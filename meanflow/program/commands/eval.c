@@ -1,4 +1,5 @@
 #include "commands.h"
+#include "data/given.h"
 #include "evaluation.h"
 #include "images/quality.h"
 
@@ -6,10 +7,12 @@ static const option options[] = {
     {"nfe", "A,B,...", NULL,
      "numbers of network calls; 1 for a one-step method and 100 for fm if not given"},
     {"sampler", "NAME", NULL, "jumps, euler, midpoint or renoise; the method's own if not given"},
-    {"data", "FILE", NULL, "test on these rows instead of the run's own"},
+    {"data", "FILE", NULL, "test on these rows instead of the run's own", .is_input = true,
+     .once = true},
     {"label", "FILE", NULL,
      "their labels, if labels have a file; for a run on images without labels, those of its "
-     "training images"},
+     "training images",
+     .is_input = true, .once = true},
     {"validation", NULL, NULL, "test on the validation rows, as a search for settings should"},
     {"nll", NULL, NULL, "add the negative log-likelihood"},
     {"draws", "N", "100", "of samples, over which each MMD is averaged"},
@@ -55,13 +58,19 @@ static bool measure(invocation *call, session *s, source *own_test, evaluation *
         s->data.parts[option_given(call, "validation") ? MEANFLOW_VALIDATION : MEANFLOW_TEST],
         .rows = images ? 5000 : 1000,
         .results = json_array(),
-        .error = call->error};
+        .error = call->error,
+        .guard = call->guard};
     if (!dialect_of(call, &file.dialect) || !option_integer(call, "draws", 1, 100000, &e->draws) ||
         !option_integer(call, "rows", 2, 50000, &e->rows) || !choose_samplings(call, e) ||
         (file.path && !source_open(own_test, &s->run.schema, &s->data.domain, &file, call->error)))
         return false;
-    if (file.path)
+    if (file.path) {
         e->test = own_test->all;
+        e->impossible = own_test->rows.impossible;
+        if (!mention_unseen_conditions(&s->run, call->operands[0], e->test.given, e->test.rows,
+                                       file.path, call->error))
+            return false;
+    }
     if (e->test.rows == 0)
         return ad_error_set(call->error,
                             "the run held no such rows out; pass some with --data FILE");

@@ -10,11 +10,13 @@ static bool inspect_run(invocation *call, meanflow_run *run)
                              ? printable(run->origin.paths[MEANFLOW_DATA_FILE]).text
                              : "not recorded");
     describe_data(stdout, run);
-    printf("trained: %lld of %lld steps, in %.1f s\nparameters: %lld\n", (long long)run->step,
-           (long long)model->settings.steps, run->seconds, (long long)model->parameters.size);
+    if (run->step >= 0)
+        printf("trained: %lld of %lld steps, in %.1f s\n", (long long)run->step,
+               (long long)model->settings.steps, run->seconds);
+    printf("parameters: %lld\n", (long long)model->parameters.size);
     meanflow_description d;
     for (int i = 0; meanflow_describe_setting(&model->settings, i, &d); i++)
-        printf("  --%s %s\n", d.name, d.value);
+        printf("  --%s %s\n", d.name, printable(d.value).text);
     return true;
 }
 

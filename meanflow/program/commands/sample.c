@@ -1,4 +1,5 @@
 #include "commands.h"
+#include "data/given.h"
 #include "plot/plot.h"
 
 static const option options[] = {
@@ -7,8 +8,12 @@ static const option options[] = {
      'o'},
     {"nfe", "N", NULL, "network calls; 1 for a one-step method and 100 for fm if not given"},
     {"sampler", "NAME", NULL, "jumps, euler, midpoint or renoise; the method's own if not given"},
-    {"class", "VALUE", NULL, "of every sample; drawn at the training frequencies if not given"},
-    {"given", "FILE", NULL, "a table of the values to condition on, with or without their labels"},
+    {"class", "VALUE", NULL, "of every sample; drawn at the training frequencies if not given",
+     .once = true},
+    {"given", "FILE", NULL,
+     "a table of the values to condition on, with or without their labels; its other columns pass "
+     "through",
+     .is_input = true, .once = true},
     {"seed", "N", "0", "of the noise"},
     {NULL}};
 
@@ -19,27 +24,48 @@ typedef struct {
     const meanflow_schema *schema;
     meanflow_request request;
     int64_t each, chunk, size;
-    double *conditions; /* one row for each row of --given */
-    int32_t *classes;   /* likewise, if that file has the labels */
+    given_file conditions; /* empty without --given */
+    int64_t stand_in;      /* a complete row of it */
     double *given, *rows;
     int32_t *labels;
 } sampling;
 
+/* A sample for an incomplete row of conditions keeps just what that row has. */
+static void blank(const sampling *s, int64_t condition, double *row, int32_t *label)
+{
+    const meanflow_schema *schema = s->schema;
+    const int64_t first = schema->column_count - schema->given;
+    for (int64_t i = 0; i < schema->column_count; i++)
+        row[schema->columns[i].position] =
+            i < first ? NAN : s->conditions.values[condition * schema->given + i - first];
+    if (!s->request.label)
+        *label = s->conditions.labels ? s->conditions.labels[condition] : -1;
+}
+
 /* Draws `count` rows into s->rows. */
 static bool draw(const sampling *s, int64_t first, int64_t count, ad_error *error)
 {
-    int64_t given = s->schema->given;
-    for (int64_t i = 0; given > 0 && i < count; i++)
-        memcpy(s->given + i * given, s->conditions + (first + i) / s->each * given,
+    const given_file *conditions = &s->conditions;
+    const int64_t given = s->schema->given;
+    for (int64_t i = 0; given > 0 && i < count; i++) {
+        int64_t row = (first + i) / s->each;
+        row = conditions->complete[row] ? row : s->stand_in;
+        memcpy(s->given + i * given, conditions->values + row * given,
                (size_t)given * sizeof(double));
+        if (conditions->labels)
+            s->labels[i] = conditions->labels[row];
+    }
     meanflow_request request = s->request;
     request.first_row = first;
     request.count = count;
     request.given = given > 0 ? s->given : NULL;
-    for (int64_t i = 0; s->classes && i < count; i++)
-        s->labels[i] = s->classes[(first + i) / s->each];
-    request.labels = s->classes ? s->labels : NULL;
-    return meanflow_generator_draw(s->generator, &request, s->rows, s->labels, error);
+    request.labels = conditions->labels ? s->labels : NULL;
+    if (!meanflow_generator_draw(s->generator, &request, s->rows, s->labels, error))
+        return false;
+    for (int64_t i = 0; given > 0 && i < count; i++)
+        if (!conditions->complete[(first + i) / s->each])
+            blank(s, (first + i) / s->each, s->rows + i * s->size, &s->labels[i]);
+    return true;
 }
 
 /* The label's place among the output's columns; -1 without labels. */
@@ -54,27 +80,50 @@ static int64_t label_place(const meanflow_schema *schema)
 /* With the digits that float32 gave it, and never rounded up to the end of an angle's range. */
 static void write_number(FILE *stream, const meanflow_column *column, double value)
 {
+    if (isnan(value)) {
+        fputs("NA", stream);
+        return;
+    }
     if (column->period > 0 && value > column->lowest + column->period * (1 - 1e-8))
         value = column->lowest;
     double extra = column->positive ? 0 : log10(1 + fabs(column->offset) / column->scale);
     fprintf(stream, "%.*g", column->scale == 0 ? 15 : (int)fmin(17, 9 + extra), value);
 }
 
-/* Without a row, it writes the header. */
-static void write_line(FILE *stream, const meanflow_schema *schema,
-                       const meanflow_column *const *in_order, int64_t place, const double *row,
-                       int32_t label)
+/* Without a row, it writes their names. */
+static void write_cells(FILE *stream, const meanflow_schema *schema,
+                        const meanflow_column *const *in_order, int64_t place, const double *row,
+                        int32_t label)
 {
     for (int64_t cell = 0, i = 0; i < schema->column_count || cell == place; cell++) {
         if (cell > 0)
             fputc(',', stream);
         if (cell == place)
-            write_text_cell(stream, row ? schema->class_names[label] : schema->label_name);
+            write_text_cell(stream, !row        ? schema->label_name
+                                    : label < 0 ? "NA"
+                                                : schema->class_names[label]);
         else if (row)
             write_number(stream, in_order[i], row[i]);
         else
             write_text_cell(stream, in_order[i]->name);
         i += cell != place;
+    }
+}
+
+/* Ends the line with the other columns of this row of conditions, or at -1 with their names. */
+static void pass_through(FILE *stream, const given_file *conditions, int64_t row)
+{
+    const table *t = &conditions->table;
+    for (int64_t i = 0; i < conditions->other_count; i++) {
+        int64_t column = conditions->others[i];
+        fputc(',', stream);
+        if (row < 0)
+            write_text_cell(stream, table_column_name(t, column).text);
+        else if (!t->cells ||
+                 (isfinite(table_value(t, row, column)) && strchr(table_text(t, row, column), ',')))
+            fprintf(stream, "%.15g", table_value(t, row, column));
+        else
+            write_text_cell(stream, unprotected(table_text(t, row, column)));
     }
     fputc('\n', stream);
 }
@@ -90,10 +139,14 @@ static bool write_csv(FILE *stream, const void *context, ad_error *error)
         int64_t count = least(s->chunk, s->request.count - first);
         if (!draw(s, first, count, error))
             return false;
-        if (first == 0)
-            write_line(stream, s->schema, in_order, place, NULL, 0);
-        for (int64_t i = 0; i < count; i++)
-            write_line(stream, s->schema, in_order, place, s->rows + i * s->size, s->labels[i]);
+        if (first == 0) {
+            write_cells(stream, s->schema, in_order, place, NULL, 0);
+            pass_through(stream, &s->conditions, -1);
+        }
+        for (int64_t i = 0; i < count; i++) {
+            write_cells(stream, s->schema, in_order, place, s->rows + i * s->size, s->labels[i]);
+            pass_through(stream, &s->conditions, (first + i) / s->each);
+        }
     }
     return true;
 }
@@ -105,6 +158,18 @@ static bool array_has_labels(const meanflow_schema *schema)
     for (int64_t i = 0; i < schema->classes; i++)
         numbers &= isfinite(parse_cell(schema->class_names[i], '.')) != 0;
     return numbers;
+}
+
+static double label_number(const meanflow_schema *schema, int32_t label)
+{
+    return label < 0 ? NAN : parse_cell(schema->class_names[label], '.');
+}
+
+static const char *npy_type(const meanflow_image_format *image)
+{
+    if (image->bytes)
+        return image->scale < 1 ? "|b1" : "|u1";
+    return image->shape.rank > 0 ? "<f4" : "<f8";
 }
 
 static void write_element(FILE *stream, const meanflow_image_format *image, double value)
@@ -124,12 +189,9 @@ static bool write_npy(FILE *stream, const void *context, ad_error *error)
     int64_t place = array_has_labels(schema) ? label_place(schema) : -1,
             width = s->size + (place >= 0);
     if (schema->classes > 0 && place < 0 && !s->request.label)
-        say("the array will not hold the samples' labels; draw one class at a time with --class\n");
-    write_npy_header(stream,
-                     schema->image.bytes            ? "|u1"
-                     : schema->image.shape.rank > 0 ? "<f4"
-                                                    : "<f8",
-                     s->request.count, place >= 0 ? AD_SHAPE(width) : schema->row_shape);
+        say("the array will not hold the samples' labels; draw one class at a time with --class");
+    write_npy_header(stream, npy_type(&schema->image), s->request.count,
+                     place >= 0 ? AD_SHAPE(width) : schema->row_shape);
     for (int64_t first = 0; first < s->request.count && !ferror(stream); first += s->chunk) {
         int64_t count = least(s->chunk, s->request.count - first);
         if (!draw(s, first, count, error))
@@ -137,9 +199,8 @@ static bool write_npy(FILE *stream, const void *context, ad_error *error)
         const double *value = s->rows;
         for (int64_t i = 0; i < count * width; i++)
             write_element(stream, &schema->image,
-                          i % width == place
-                              ? parse_cell(schema->class_names[s->labels[i / width]], '.')
-                              : *value++);
+                          i % width == place ? label_number(schema, s->labels[i / width])
+                                             : *value++);
     }
     return true;
 }
@@ -153,39 +214,15 @@ static bool read_conditions(invocation *call, sampling *s, int64_t *count)
                                  : "the run was trained with --given, so it needs --given FILE");
     if (!path)
         return true;
-    table t = {0};
     dialect d;
-    int64_t sources[MEANFLOW_MAX_COLUMNS], first = schema->column_count - schema->given;
-    bool ok = dialect_of(call, &d) && table_open(&t, path, d, call->error) &&
-              match_columns(schema, first, schema->given, &t, sources, NULL, call->error);
-    s->conditions = ok ? allocate(t.rows * schema->given, sizeof(double), call->error) : NULL;
-    ok = s->conditions != NULL;
-    label_column labels = {&t, ok && schema->classes > 0 && !s->request.label
-                                   ? table_find(&t, schema->label_name, NULL)
-                                   : -1};
-    ok = ok && (labels.column < 0 || !t.names ||
-                (s->classes = allocate(t.rows, sizeof(int32_t), call->error)));
-    *count = 0;
-    for (int64_t row = 0; ok && row < t.rows; row++) {
-        ok = !s->classes || read_label(schema, labels, row, &s->classes[*count], call->error);
-        bool missing = s->classes && s->classes[*count] < 0;
-        for (int64_t i = 0; ok && i < schema->given; i++) {
-            double *value = &s->conditions[*count * schema->given + i];
-            ok = read_number(&t, row, sources[i], value, call->error);
-            if (ok && schema->columns[first + i].positive && *value <= 0)
-                ok = ad_error_set(call->error, "%g is not positive, as the column was declared",
-                                  *value) ||
-                     table_blame(&t, row, sources[i], call->error);
-            missing |= isnan(*value) != 0;
-        }
-        *count += !missing;
-    }
-    if (ok && *count < t.rows)
-        say("%s: skipped %lld of %lld rows, which have missing values\n", path,
-            (long long)(t.rows - *count), (long long)t.rows);
-    table_destroy(&t);
-    return ok &&
-           (*count > 0 || ad_error_set(call->error, "%s: every row has a missing value", path));
+    if (!dialect_of(call, &d) ||
+        !given_file_open(&s->conditions, meanflow_generator_run(s->generator), call->operands[0],
+                         path, d, !s->request.label, call->error))
+        return false;
+    while (!s->conditions.complete[s->stand_in])
+        s->stand_in++;
+    *count = s->conditions.table.rows;
+    return true;
 }
 
 static bool write_samples(invocation *call, sampling *s)
@@ -196,11 +233,10 @@ static bool write_samples(invocation *call, sampling *s)
     int64_t conditions = 1;
     if (images && !picture && !has_extension(path, "npy"))
         return misuse(call, "images need -o FILE.png or -o FILE.npy");
-    const char *name = !path ? "" : strrchr(path, '/') ? strrchr(path, '/') : path;
-    if (strchr(name, '.') && !picture && !has_extension(path, "npy") &&
+    if (path && strchr(file_name(path), '.') && !picture && !has_extension(path, "npy") &&
         !has_extension(path, "csv") && !has_extension(path, "txt"))
         return misuse(call, "samples are written as .csv, .npy, .png, .svg or .pdf");
-    if (!spares_inputs(call, meanflow_generator_run(s->generator)))
+    if (path && !may_write(call->guard, path, NULL, error))
         return false;
     if (!meanflow_resolve_sampling(meanflow_generator_run(s->generator)->model,
                                    &s->request.sampling, error))
@@ -249,10 +285,9 @@ static bool run(invocation *call)
     if (!s.generator)
         return false;
     s.schema = &meanflow_generator_run(s.generator)->schema;
-    mention_if_unfinished(meanflow_generator_run(s.generator), call->operands[0]);
-    bool ok = write_samples(call, &s);
-    free(s.conditions);
-    free(s.classes);
+    bool ok =
+        take_note_of_run(call, meanflow_generator_run(s.generator)) && write_samples(call, &s);
+    given_file_destroy(&s.conditions);
     free(s.given);
     free(s.rows);
     free(s.labels);

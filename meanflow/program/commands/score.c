@@ -1,7 +1,9 @@
 #include "commands.h"
+#include "data/given.h"
 #include "evaluation.h"
 
-static const option options[] = {{"label", "FILE", NULL, "the rows' labels, if labels have a file"},
+static const option options[] = {{"label", "FILE", NULL, "the rows' labels, if labels have a file",
+                                  .is_input = true, .once = true},
                                  {NULL}};
 
 /* A row with a missing value keeps its place, so that the output lines up with the input. */
@@ -26,9 +28,12 @@ static bool run(invocation *call)
         (s.run.schema.image.shape.rank == 0 ||
          ad_error_set(call->error, "images have too many dimensions for an exact likelihood")) &&
         source_open(&rows, &s.run.schema, &s.run.model->domain, &file, call->error);
-    double *densities = ok ? log_densities(&s.run, &rows.all, s.team, call->error) : NULL;
+    ok = ok && mention_unseen_conditions(&s.run, call->operands[0], rows.all.given, rows.all.rows,
+                                         file.path, call->error);
+    double *densities =
+        ok ? log_densities(&s.run, &rows.all, rows.rows.impossible, s.team, call->error) : NULL;
     if (densities) {
-        say("in nats, %s\n", measure_of(&s.run.schema).text);
+        say("in nats, %s", measure_of(&s.run.schema).text);
         print_scores(&rows, densities);
     }
     ok = densities != NULL;

@@ -20,22 +20,12 @@ bool sampler_of(invocation *call, meanflow_sampling *sampling)
     return !name || sampling->sampler || blame_usage(call);
 }
 
-bool spares_inputs(invocation *call, const meanflow_run *run)
+bool take_note_of_run(invocation *call, const meanflow_run *run)
 {
-    const char *out = option_text(call, "out");
-    bool is_input =
-        is_same_file(out, option_text(call, "given")) || is_file_of_run(out, call->operands[0]);
-    for (int i = 0; i < MEANFLOW_FILES; i++)
-        is_input |= is_same_file(out, run->origin.paths[i]);
-    return !is_input ||
-           ad_error_set(call->error, "%s is an input of this run; write to another file", out);
-}
-
-void mention_if_unfinished(const meanflow_run *run, const char *folder)
-{
-    if (run->step < run->model->settings.steps)
-        say("%s has taken only %lld of its %lld steps\n", folder, (long long)run->step,
+    if (run->step >= 0 && run->step < run->model->settings.steps)
+        say("%s has taken only %lld of its %lld steps", call->operands[0], (long long)run->step,
             (long long)run->model->settings.steps);
+    return guard_data_of(call->guard, run, call->error);
 }
 
 bool session_open(session *s, invocation *call, bool with_rows)
@@ -44,9 +34,9 @@ bool session_open(session *s, invocation *call, bool with_rows)
     int64_t threads = 0;
     if (!device_of(call, &device) ||
         !option_integer(call, "threads", 0, MEANFLOW_MAX_THREADS, &threads) ||
-        !meanflow_run_load(&s->run, call->operands[0], call->extensions, device, call->error))
+        !meanflow_run_load(&s->run, call->operands[0], call->extensions, device, call->error) ||
+        !take_note_of_run(call, &s->run))
         return false;
-    mention_if_unfinished(&s->run, call->operands[0]);
     s->team = meanflow_team_create(device, (int)threads, call->error);
     return s->team &&
            (!with_rows || dataset_load(&s->data, &s->run, call->operands[0], call->error));

@@ -1,15 +1,16 @@
 #include "commands.h"
+#include "defaults.h"
 #include "progress.h"
 #include "ranks.h"
 #include "run_folder.h"
+#include "signals.h"
 
-#include <signal.h>
 #include <unistd.h>
 
 static const option options[] = {
     {"out", "RUN", NULL, "the folder for a new run", 'o'},
     {"resume", "RUN", NULL, "continue a run, with its own data and settings"},
-    {"overwrite", NULL, NULL, "replace a run in that folder"},
+    {"overwrite", NULL, NULL, "replace a run in that folder, once the new one has finished"},
     {"preset", "A,B,...", NULL, "named groups of settings, listed below"},
     {"device", "NAME", "cpu", "cpu, cuda, or cuda-tf32, whose products are quicker and coarser"},
     {"save-every", "SECONDS", "30", "between checkpoints"},
@@ -19,10 +20,10 @@ static const option options[] = {
 
 typedef struct {
     invocation *call;
-    const char *folder;
+    run_folder folder;
     job job;
-    bool leads; /* it is rank 0, which alone writes */
-    int lock;
+    bool leads;            /* it is rank 0, which alone writes */
+    bool is_worth_keeping; /* as a draft: it has a checkpoint from which training can go on */
     const ad_device *device;
     meanflow_run run;
     dataset data;
@@ -32,48 +33,7 @@ typedef struct {
     ad_profile *profiles;
 } training;
 
-static volatile sig_atomic_t stop_requested;
-
-static void request_stop(int signal_number)
-{
-    (void)signal_number;
-    stop_requested = 1;
-}
-
 /* ---- Starting ---- */
-
-static bool is_setting(const char *name)
-{
-    meanflow_settings defaults = meanflow_default_settings();
-    meanflow_description d;
-    for (int i = 0; meanflow_describe_setting(&defaults, i, &d); i++)
-        if (same(d.name, name))
-            return true;
-    return false;
-}
-
-static bool choose_settings(invocation *call, bool images, meanflow_settings *settings)
-{
-    *settings = meanflow_default_settings();
-    bool ok = !images || meanflow_apply_preset(settings, "images", call->error);
-    if (ok && images && same(option_text(call, "model"), "unet"))
-        ok = meanflow_apply_preset(settings, "small-unet", call->error);
-    for (int i = 0; ok && i < call->count; i++) {
-        word_list presets;
-        ok = split_list(&presets, same(call->given[i].name, "preset") ? call->given[i].value : NULL,
-                        ',', call->error);
-        for (int j = 0; ok && j < presets.count; j++)
-            ok = meanflow_apply_preset(settings, presets.items[j], call->error);
-        word_list_destroy(&presets);
-    }
-    for (int i = 0; ok && i < call->count; i++)
-        ok = !is_setting(call->given[i].name) ||
-             meanflow_set(settings, call->given[i].name, call->given[i].value, call->error);
-    return (ok && meanflow_check_settings(settings, call->error) &&
-            meanflow_find_objective(call->extensions, settings->method, call->error) &&
-            meanflow_find_network(call->extensions, settings->model, call->error)) ||
-           blame_usage(call);
-}
 
 /* Threads beyond those that the batch can keep busy only add gradients to sum. */
 static int64_t default_threads(const training *t, const meanflow_settings *settings)
@@ -98,20 +58,40 @@ static bool create_trainer(training *t, int64_t threads)
 
 static bool save(training *t)
 {
-    return !t->leads || meanflow_run_save(&t->run, t->folder,
-                                          meanflow_trainer_optimiser(t->trainer), t->call->error);
+    if (!t->leads)
+        return true;
+    ad_error *error = t->call->error;
+    if (!meanflow_run_save(&t->run, t->folder.work.text, meanflow_trainer_optimiser(t->trainer),
+                           error))
+        return false;
+    t->is_worth_keeping = t->run.step > 0;
+    return true;
+}
+
+/* A run that is there already stays until this one has finished. */
+static bool publish_if_due(training *t)
+{
+    bool is_due = !t->folder.replaces_a_run || t->run.step == t->run.model->settings.steps;
+    return !t->leads || !t->folder.is_draft || !is_due ||
+           run_folder_publish(&t->folder, t->call->error);
+}
+
+static bool read_command_line(invocation *call, dataset *data, meanflow_run *run,
+                              meanflow_settings *settings)
+{
+    if (call->operand_count != 1 || !option_given(call, "out"))
+        return misuse(call, "train needs DATA and --out RUN, or --resume RUN");
+    return choose_settings(call, NULL, settings) &&
+           dataset_read(data, run, call, call->operands[0]) &&
+           choose_settings(call, data, settings);
 }
 
 /* Nothing is written until the data and the settings have proved sound. */
 static bool start_anew(training *t)
 {
     invocation *call = t->call;
-    meanflow_settings settings;
-    if (call->operand_count != 1 || !t->folder)
-        return misuse(call, "train needs DATA and --out RUN, or --resume RUN");
-    if (!choose_settings(call, false, &settings) ||
-        !dataset_read(&t->data, &t->run, call, call->operands[0]) ||
-        !choose_settings(call, t->data.domain.image.rank > 0, &settings))
+    meanflow_settings settings = {0};
+    if (!read_command_line(call, &t->data, &t->run, &settings))
         return false;
     settings.threads = settings.threads ? settings.threads : default_threads(t, &settings);
     t->run.model = meanflow_model_create(&settings, &t->data.domain, call->extensions, t->device,
@@ -120,9 +100,37 @@ static bool start_anew(training *t)
         !meanflow_model_fit(t->run.model, &t->data.parts[MEANFLOW_TRAINING], call->error) ||
         !create_trainer(t, settings.threads))
         return false;
+    defer_signals(true);
     return !t->leads ||
-           (claim_folder(t->folder, option_given(call, "overwrite"), &t->lock, call->error) &&
-            dataset_save(&t->data, &t->run, t->folder, call->error) && save(t));
+           (run_folder_claim(&t->folder, call->guard, option_given(call, "overwrite"),
+                             t->data.domain.image.rank > 0, call->error) &&
+            dataset_save(&t->data, &t->run, t->folder.work.text, call->error) && save(t));
+}
+
+bool check_same_training(invocation *call, const char *folder)
+{
+    dataset data = {0};
+    meanflow_run asked = {0}, stored = {0};
+    meanflow_settings settings = {0};
+    bool was_muted = mute(true);
+    bool ok = read_command_line(call, &data, &asked, &settings) &&
+              meanflow_run_load(&stored, folder, call->extensions, ad_cpu(), call->error);
+    mute(was_muted);
+    if (ok && (memcmp(asked.origin.checksums, stored.origin.checksums,
+                      sizeof stored.origin.checksums) != 0 ||
+               memcmp(asked.origin.rows, stored.origin.rows, sizeof stored.origin.rows) != 0))
+        ok = ad_error_set(call->error, "%s was trained on other data", folder);
+    meanflow_description wanted, found;
+    for (int i = 0; ok && meanflow_describe_setting(&settings, i, &wanted); i++) {
+        meanflow_describe_setting(&stored.model->settings, i, &found);
+        if (!same(wanted.value, found.value) && !same(wanted.name, "threads"))
+            ok = ad_error_set(call->error, "%s was trained with other options: --%s %s", folder,
+                              found.name, found.value);
+    }
+    dataset_destroy(&data);
+    meanflow_run_destroy(&asked);
+    meanflow_run_destroy(&stored);
+    return ok;
 }
 
 static bool resume(training *t)
@@ -130,22 +138,28 @@ static bool resume(training *t)
     invocation *call = t->call;
     ad_error *error = call->error;
     for (int i = 0; i < call->count; i++) {
-        phrase word = {""};
-        extend(&word, " %s ", call->given[i].name);
-        if (!strstr(" resume threads device save-every profile quiet ", word.text))
+        const char *name = call->given[i].name;
+        if (!is_listed(name, strlen(name), "resume|threads|device|save-every|profile|quiet"))
             return misuse(call, "--resume keeps the run's data and settings, so it takes no --%s",
-                          call->given[i].name);
+                          name);
     }
     if (call->operand_count > 0)
         return misuse(call, "--resume keeps the run's data, so it takes no DATA");
-    if ((t->leads && !lock_folder(t->folder, &t->lock, error)) ||
-        !meanflow_run_load(&t->run, t->folder, call->extensions, t->device, error))
+    t->is_worth_keeping = true;
+    const char *work = t->folder.work.text;
+    if ((t->leads && !run_folder_reopen(&t->folder, error)) ||
+        !meanflow_run_load(&t->run, work, call->extensions, t->device, error))
         return false;
+    if (t->folder.replaces_a_run)
+        say("going on with the new run in %s, which will replace the one in %s", work,
+            t->folder.path);
     int64_t threads = t->run.model->settings.threads;
     return option_integer(call, "threads", 0, MEANFLOW_MAX_THREADS, &threads) &&
-           check_tables_unchanged(&t->run, error) &&
-           dataset_load(&t->data, &t->run, t->folder, error) && create_trainer(t, threads) &&
-           meanflow_run_load_optimiser(&t->run, t->folder, meanflow_trainer_optimiser(t->trainer),
+           guard_data_of(call->guard, &t->run, error) &&
+           may_write_run(&t->folder, call->guard, t->run.schema.image.shape.rank > 0, error) &&
+           check_tables_unchanged(&t->run, error) && dataset_load(&t->data, &t->run, work, error) &&
+           create_trainer(t, threads) &&
+           meanflow_run_load_optimiser(&t->run, work, meanflow_trainer_optimiser(t->trainer),
                                        error);
 }
 
@@ -173,12 +187,12 @@ static void announce(const training *t)
 {
     const meanflow_model *model = t->run.model;
     describe_data(stderr, &t->run);
-    say("training %s: %s with %lld parameters, batch %lld, %d thread%s", model->settings.method,
-        model->settings.model, (long long)model->parameters.size, (long long)model->settings.batch,
-        meanflow_team_size(t->team), meanflow_team_size(t->team) > 1 ? "s" : "");
+    phrase ranks = {""};
     if (t->job.ranks.count > 1)
-        say(" on each of %d ranks", t->job.ranks.count);
-    say("\n");
+        extend(&ranks, " on each of %d ranks", t->job.ranks.count);
+    say("training %s: %s with %lld parameters, batch %lld, %d thread%s%s", model->settings.method,
+        model->settings.model, (long long)model->parameters.size, (long long)model->settings.batch,
+        meanflow_team_size(t->team), meanflow_team_size(t->team) > 1 ? "s" : "", ranks.text);
 }
 
 /* ---- Training ---- */
@@ -207,15 +221,16 @@ static void print_profile(const training *t, double thread_seconds)
 }
 
 /* A finite step can still leave weights that overflow. They must not replace a good checkpoint. */
-static bool gives_finite_velocities(const training *t)
+static bool check_velocities(const training *t, bool *finite)
 {
     const meanflow_model *model = t->run.model;
     ad_tape *tape = meanflow_team_tape(t->team, 0);
     ad_tape_reset(tape);
     meanflow_batch b = meanflow_draw_batch(model, &t->data.parts[MEANFLOW_TRAINING], tape, 0, 0,
                                            model->settings.shard < 16 ? 1 : 16, true);
-    return isfinite(
-        ad_item(ad_sum_all(ad_square(meanflow_velocity(&b.frozen, b.noise, b.r, b.t)))));
+    *finite =
+        isfinite(ad_item(ad_sum_all(ad_square(meanflow_velocity(&b.frozen, b.noise, b.r, b.t)))));
+    return ad_tape_ok(tape, t->call->error);
 }
 
 static bool take_steps(training *t, double save_every, bool *stopped)
@@ -224,16 +239,18 @@ static bool take_steps(training *t, double save_every, bool *stopped)
     meanflow_run *run = &t->run;
     const meanflow_ranks *ranks = &t->job.ranks;
     for (double last_saved = ad_clock(); run->step < run->model->settings.steps && !*stopped;) {
-        meanflow_report report;
+        meanflow_report report = {0};
         double began = ad_clock();
         profile(t, true);
-        if (!meanflow_trainer_step(t->trainer, run->step + 1, &report, error))
+        if (!meanflow_trainer_step(t->trainer, run->step + 1, &report, error)) {
+            t->is_worth_keeping &= !report.skipped;
             return false;
+        }
         profile(t, false);
         run->step++;
         run->seconds += ad_clock() - began;
 
-        double stops = stop_requested;
+        double stops = is_stop_requested();
         if ((ranks->count > 1 && !ranks->sum(&stops, AD_F64, 1, error)) ||
             (t->leads && !progress_update(&t->progress, &report, error)))
             return false;
@@ -242,9 +259,13 @@ static bool take_steps(training *t, double save_every, bool *stopped)
         bool last = finished || *stopped;
         if (!t->leads || (!last && ad_clock() - last_saved < save_every))
             continue;
-        bool sound = !report.skipped && gives_finite_velocities(t);
-        if (!sound && last)
+        bool sound = false;
+        if (!report.skipped && !check_velocities(t, &sound))
+            return false;
+        if (!sound && last) {
+            t->is_worth_keeping = false;
             return ad_error_set(error, "training diverged in its last step; try a lower rate");
+        }
         if (sound && !save(t))
             return false;
         last_saved = ad_clock();
@@ -257,59 +278,54 @@ static bool train(training *t, bool quiet, bool *stopped)
     invocation *call = t->call;
     double save_every = 0;
     if (!device_of(call, &t->device) || !option_real(call, "save-every", 0, 1e9, &save_every) ||
-        !(option_given(call, "resume") ? resume(t) : start_anew(t)) || !check_ranks_agree(t))
+        !(option_given(call, "resume") ? resume(t) : start_anew(t)) || !check_ranks_agree(t) ||
+        !publish_if_due(t))
         return false;
     if (!quiet)
         announce(t);
     if (t->leads &&
-        !progress_begin(&t->progress, &t->run, &t->data, t->folder, t->team, call->error))
+        !progress_begin(&t->progress, &t->run, &t->data, t->folder.work.text, t->team, call->error))
         return false;
     if (t->leads && option_given(call, "profile") &&
         !(t->profiles = allocate(meanflow_team_size(t->team), sizeof(ad_profile), call->error)))
         return false;
 
-    /* A second Ctrl-C ends the program at once. */
-    struct sigaction stop = {.sa_handler = request_stop,
-                             .sa_flags = (int)(SA_RESETHAND | SA_RESTART)},
-                     interrupt, terminate;
-    sigaction(SIGINT, &stop, &interrupt);
-    sigaction(SIGTERM, &stop, &terminate);
+    defer_signals(true);
     double seconds_before = t->run.seconds;
-    bool ok = take_steps(t, save_every, stopped);
-    sigaction(SIGINT, &interrupt, NULL);
-    sigaction(SIGTERM, &terminate, NULL);
+    bool ok = take_steps(t, save_every, stopped) && publish_if_due(t);
     progress_end(&t->progress);
     if (ok && t->profiles)
         print_profile(t, (t->run.seconds - seconds_before) * meanflow_team_size(t->team));
     if (ok && !*stopped)
-        say("%s: %lld steps in %.1f s\n", t->folder, (long long)t->run.step, t->run.seconds);
+        say("%s: %lld steps in %.1f s", t->folder.path, (long long)t->run.step, t->run.seconds);
     return ok;
 }
 
 static bool run(invocation *call)
 {
-    training t = {call, option_text(call, option_given(call, "resume") ? "resume" : "out"),
-                  .lock = -1};
+    const char *path = option_text(call, option_given(call, "resume") ? "resume" : "out");
+    training t = {call, run_folder_at(path ? path : "")};
     if (!job_join(&t.job, call->error))
         return false;
     t.leads = t.job.ranks.rank == 0;
     bool quiet = !t.leads || option_given(call, "quiet"), was_muted = mute(quiet), stopped = false;
     bool ok = train(&t, quiet, &stopped);
+    progress_end(&t.progress);
     mute(was_muted);
+    run_folder_close(&t.folder, !t.is_worth_keeping);
+    defer_signals(false);
     job_leave(&t.job, ok ? NULL : call->error);
     if (ok && stopped)
-        ok = ad_error_set(call->error,
-                          "stopped and saved at step %lld; continue with: train --resume %s",
-                          (long long)t.run.step, t.folder);
+        ok = ad_error_set(
+            call->error, "stopped and saved at step %lld%s; continue with: train --resume %s",
+            (long long)t.run.step,
+            t.folder.is_draft ? ", and the old run stays until this one ends" : "", path);
 
     free(t.profiles);
-    progress_end(&t.progress);
     meanflow_trainer_destroy(t.trainer);
     meanflow_team_destroy(t.team);
     dataset_destroy(&t.data);
     meanflow_run_destroy(&t.run);
-    if (t.lock >= 0)
-        close(t.lock);
     return ok;
 }
 

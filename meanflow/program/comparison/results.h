@@ -37,6 +37,9 @@ bool has_metric(const results *r, int data, const char *metric);
 /* These are nn_writers of a `results`. */
 bool write_markdown(FILE *stream, const void *context, ad_error *error);
 bool write_records(FILE *stream, const void *context, ad_error *error);
+/* And these recognise what they wrote. */
+bool is_markdown_table(const char *path);
+bool is_records_table(const char *path);
 /* The first metric that each data set has: against calls and time, or by case. */
 bool draw_chart(const char *path, const results *r, ad_error *error);
 

@@ -2,6 +2,19 @@
 #include "data/table.h"
 #include "results.h"
 
+static const char markdown_start[] =
+    "Means ± deviations over seeds. (n×) is the ratio to the floor, which real rows score.\n";
+
+bool is_markdown_table(const char *path)
+{
+    return begins_with(path, markdown_start);
+}
+
+bool is_records_table(const char *path)
+{
+    return begins_with(path, "data,case,seed,subset,metric,");
+}
+
 static void write_escaped(FILE *stream, const char *text)
 {
     for (; *text; text++)
@@ -128,8 +141,7 @@ bool write_markdown(FILE *stream, const void *context, ad_error *error)
 {
     (void)error;
     const results *r = context;
-    fputs("Means ± deviations over seeds. (n×) is the ratio to the floor, which real rows score.\n",
-          stream);
+    fputs(markdown_start, stream);
     column columns[MOST_NAMES];
     int count = 0;
     for (int m = 0; m < r->metrics.count; m++) {

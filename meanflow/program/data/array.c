@@ -67,12 +67,12 @@ static bool parse_npy(array *a, const unsigned char *bytes, size_t size, bool *f
     const char *type = entry(header, "descr"), *order = entry(header, "fortran_order");
     bool plain = strlen(type) > 4 && strchr("<>|", type[1]) && strchr("fiub", type[2]) &&
                  strchr("1248", type[3]) && type[4] == type[0];
-    if (!plain || (type[2] == 'f' && type[3] < '4'))
+    if (!plain || (type[2] == 'f' && type[3] < '2'))
         return ad_error_set(error,
-                            "the array's type is %.*s; save it as float32, float64 or integers",
+                            "the array's type is %.*s; save it as floats, integers or booleans",
                             (int)least(20, (int64_t)strcspn(type, ",")), type);
     a->big_endian = type[1] == '>';
-    a->kind = (char)(type[2] == 'b' ? 'u' : type[2]);
+    a->kind = type[2];
     a->size = type[3] - '0';
     *fortran_order = strncmp(order, "True", 4) == 0;
     if (!*fortran_order && strncmp(order, "False", 5) != 0)
@@ -127,6 +127,10 @@ double array_value(const array *a, int64_t offset)
         float single;
         double twice;
     } number = {unsigned_at(a->data + offset, a->size, a->big_endian)};
+    if (a->kind == 'b')
+        return number.bits != 0;
+    if (a->kind == 'f' && a->size == 2)
+        return nn_from_float16((uint16_t)number.bits);
     if (a->kind == 'f')
         return a->size == 4 ? number.single : number.twice;
     int unused = 64 - 8 * a->size;

@@ -11,7 +11,7 @@ typedef struct {
     const unsigned char *data;
     ad_shape shape;
     int64_t strides[ARRAY_MAX_RANK]; /* in bytes */
-    char kind;                       /* as in NumPy: 'f', 'i' or 'u' */
+    char kind;                       /* as in NumPy: 'f', 'i', 'u' or 'b' */
     int size;
     bool big_endian;
 } array;

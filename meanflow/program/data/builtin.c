@@ -84,8 +84,7 @@ static int index_of(const char *name)
 /* A file of the same name wins. A folder, such as a run named after the set, does not. */
 bool is_builtin(const char *name)
 {
-    return index_of(name) >= 0 &&
-           (!file_exists(name) || file_exists(meanflow_file_in(name, ".").text));
+    return index_of(name) >= 0 && (!file_exists(name) || is_folder(name));
 }
 
 phrase builtin_names(void)

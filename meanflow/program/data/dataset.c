@@ -1,24 +1,36 @@
 #include "dataset.h"
 
+#include <errno.h>
+
 const option reading_options[] = {
     {"delimiter", "NAME", NULL,
      "of a text table: comma, semicolon, tab or space; found if not given"},
     {"decimal", "NAME", NULL, "its decimal mark: point or comma; found if not given"},
     {"header", "LINE", NULL, "the line of its column names, or none; found if not given"},
-    {"first-row", "LINE", NULL, "where its rows begin, if units or notes follow the header"},
+    {"first-row", "LINE", NULL, "where its rows begin, if notes follow the header"},
+    {"last-row", "LINE", NULL,
+     "where they end, if notes follow; if not given, at the end or above the totals"},
+    {"missing", "A,B,...", NULL,
+     "the words for a missing value, or none; an empty cell always is one. NA, NaN, null and the "
+     "like if not given",
+     .once = true},
     {NULL}};
 
 const option data_options[] = {
     {"manifold", "NAME", NULL,
      "euclidean, sphere, torus, so3, se3, or a product such as sphere:lat,lon+euclidean:depth; "
-     "euclidean if not given"},
+     "euclidean if not given",
+     .once = true},
     {"columns", "A,B,...", NULL,
      "those to model, by name or number from 1; found by their usual names, or all numeric ones, "
-     "if not given"},
+     "if not given",
+     .once = true},
     {"label", "COLUMN|FILE", NULL,
-     "classes to condition on; 'none' ignores those that come with images"},
-    {"given", "A,B,...", NULL, "real-valued columns to condition on"},
-    {"positive", "A,B,...", NULL, "columns that are above 0, and are modelled by their logarithm"},
+     "classes to condition on; 'none' ignores those that come with images", .is_input = true,
+     .once = true},
+    {"given", "A,B,...", NULL, "real-valued columns to condition on", .once = true},
+    {"positive", "A,B,...", NULL, "columns that are above 0, and are modelled by their logarithm",
+     .once = true},
     {"angles", "UNIT", NULL, "degrees or radians; needed where the values leave doubt"},
     {"quaternion", "ORDER", NULL, "wxyz or xyzw; needed where the names do not say"},
     {"channels", "PLACE", NULL,
@@ -26,8 +38,9 @@ const option data_options[] = {
     {"holdout", "SHARE", "0.2",
      "of the rows, half for validation and half for testing; 0 trains on every row"},
     {"split-seed", "N", "0", "of that split"},
-    {"test", "FILE", NULL, "your own test rows"},
-    {"test-label", "FILE", NULL, "their labels, if labels have a file"},
+    {"test", "FILE", NULL, "your own test rows", .is_input = true, .once = true},
+    {"test-label", "FILE", NULL, "their labels, if labels have a file", .is_input = true,
+     .once = true},
     {NULL}};
 
 bool dialect_of(invocation *call, dialect *d)
@@ -40,9 +53,11 @@ bool dialect_of(invocation *call, dialect *d)
                                                          : ' ');
     d->decimal = (char)(!decimal ? 0 : same(decimal, "comma") ? ',' : '.');
     d->header_line = same(option_text(call, "header"), "none") ? -1 : 0;
-    d->first_line = 0;
+    d->first_line = d->last_line = 0;
+    d->missing = same(option_text(call, "missing"), "none") ? "" : option_text(call, "missing");
     return (d->header_line < 0 || option_integer(call, "header", 1, INT32_MAX, &d->header_line)) &&
            option_integer(call, "first-row", 1, INT32_MAX, &d->first_line) &&
+           option_integer(call, "last-row", 1, INT32_MAX, &d->last_line) &&
            option_is_one_of(call, "delimiter", "comma|semicolon|tab|space") &&
            option_is_one_of(call, "decimal", "point|comma");
 }
@@ -78,7 +93,7 @@ static void count_parts(const dataset *data, double holdout, meanflow_origin *or
     int64_t count = data->main.all.rows, held = (int64_t)(holdout / 2 * (double)count + 1e-6),
             *rows = origin->rows;
     if (count < FEWEST_TO_SPLIT && holdout > 0) {
-        say("%lld rows are too few to split, so all of them train\n", (long long)count);
+        say("%lld rows are too few to split, so all of them train", (long long)count);
         held = 0;
     }
     bool images = data->domain.image.rank > 0, own_test = data->test.all.rows > 0;
@@ -138,7 +153,8 @@ static bool note_file(meanflow_origin *origin, int file, const char *path, int64
         return true;
     origin->paths[file] = is_builtin(path) ? strdup(path) : realpath(path, NULL);
     origin->checksums[file] = checksum;
-    return origin->paths[file] || ad_error_set(error, "cannot find the full path of %s", path);
+    return origin->paths[file] ||
+           ad_error_set(error, "cannot find the full path of %s: %s", path, strerror(errno));
 }
 
 bool dataset_read(dataset *data, meanflow_run *run, invocation *call, const char *path)

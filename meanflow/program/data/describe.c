@@ -41,7 +41,9 @@ void describe_data(FILE *stream, const meanflow_run *run)
     if (s->image.shape.rank > 0)
         fprintf(stream, "images: %lld x %lld, with %lld channel%s of %s\n", (long long)dims[0],
                 (long long)dims[1], (long long)dims[2], dims[2] == 1 ? "" : "s",
-                s->image.bytes ? "bytes" : "real numbers");
+                !s->image.bytes      ? "real numbers"
+                : s->image.scale < 1 ? "booleans"
+                                     : "bytes");
     for (int i = 0; i < s->factor_count; columns += s->factors[i++].columns)
         describe_factor(stream, &s->factors[i], columns, s->factor_count > 1);
     if (s->given > 0) {

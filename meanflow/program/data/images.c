@@ -14,23 +14,11 @@ static bool is_images(const array *a)
            (a->shape.rank == 3 && a->shape.dims[1] > 4 && a->shape.dims[2] > 4);
 }
 
-static bool is_folder(const char *path)
+bool holds_images(const char *path, const contents *file)
 {
-    return file_exists(meanflow_file_in(path, ".").text);
-}
-
-bool holds_images(const char *path)
-{
-    if (is_builtin(path))
-        return false;
-    if (is_folder(path) || has_extension(path, "bin"))
-        return true;
-    contents file;
     array a;
-    bool images = contents_open(&file, path, NULL) &&
-                  array_parse(&a, file.bytes, file.size, NULL) && is_images(&a);
-    contents_close(&file);
-    return images;
+    return is_folder(path) || has_extension(path, "bin") ||
+           (array_parse(&a, file->bytes, file->size, NULL) && is_images(&a));
 }
 
 bool images_from_array(image_set *set, const array *a, const char *channels, ad_error *error)
@@ -90,6 +78,34 @@ static meanflow_path_name cifar_batch(const char *folder, int number)
     return meanflow_file_in(folder, name.text);
 }
 
+static int count_cifar_batches(const char *folder)
+{
+    int count = 0;
+    for (int i = 1; i <= CIFAR_BATCHES; i++)
+        count += file_exists(cifar_batch(folder, i).text);
+    return count;
+}
+
+bool folder_would_read(const char *folder, const char *name)
+{
+    return count_cifar_batches(folder) > 0 ? strncmp(name, "data_batch_", 11) == 0
+                                           : has_extension(name, "png");
+}
+
+/* A folder holds all the batches, or just the first. */
+static bool check_cifar_batches(const char *folder, ad_error *error)
+{
+    if (count_cifar_batches(folder) == 1 && file_exists(cifar_batch(folder, 1).text)) {
+        say("%s holds only the first of CIFAR-10's %d batches", folder, CIFAR_BATCHES);
+        return true;
+    }
+    for (int i = 1; i <= CIFAR_BATCHES; i++)
+        if (!file_exists(cifar_batch(folder, i).text))
+            return ad_error_set(error,
+                                "data_batch_%d.bin is missing; restore it, or pass one batch", i);
+    return true;
+}
+
 static bool join_cifar_batches(contents *all, const char *folder, ad_error *error)
 {
     bool ok = true;
@@ -111,14 +127,15 @@ static bool join_cifar_batches(contents *all, const char *folder, ad_error *erro
     return ok;
 }
 
-/* Bytes go to [-1, 1]. Other values get mean 0 and deviation 1, judged by 2,000 images at most. */
+/* Bytes and booleans go to [-1, 1]. Other values get mean 0 and deviation 1, judged by 2,000 images
+ * at most. */
 static void choose_scale(image_set *set)
 {
     const array *a = &set->pixels;
     meanflow_image_format *format = &set->format;
     format->shape = AD_SHAPE(a->shape.dims[1], a->shape.dims[2], a->shape.dims[3]);
-    format->bytes = a->kind == 'u' && a->size == 1;
-    format->offset = format->scale = 127.5;
+    format->bytes = a->kind == 'b' || (a->kind == 'u' && a->size == 1);
+    format->offset = format->scale = a->kind == 'b' ? 0.5 : 127.5;
     if (format->bytes)
         return;
     int64_t size = ad_shape_count(format->shape), stride = a->shape.dims[0] / 2000 + 1;
@@ -144,23 +161,33 @@ static bool check_values(const image_set *set, ad_error *error)
     return true;
 }
 
+static bool read_folder(image_set *set, const char *path, ad_error *error)
+{
+    if (count_cifar_batches(path) > 0)
+        return (set->as_in_0_1 || check_cifar_batches(path, error)) &&
+               join_cifar_batches(&set->file, path, error) && images_from_cifar(set, error);
+    if (file_exists(meanflow_file_in(path, "data_batch_1").text))
+        return ad_error_set(error, "it holds CIFAR-10's Python batches; get the binary version, "
+                                   "whose batches end in .bin");
+    return images_from_png_folder(set, path, error);
+}
+
 static bool read_any(image_set *set, const char *path, const char *channels, ad_error *error)
 {
     array a;
     if (is_folder(path))
-        return file_exists(cifar_batch(path, 1).text)
-                   ? join_cifar_batches(&set->file, path, error) && images_from_cifar(set, error)
-                   : images_from_png_folder(set, path, error);
+        return read_folder(set, path, error);
     if (has_extension(path, "bin"))
         return images_from_cifar(set, error);
-    return array_parse(&a, set->file.bytes, set->file.size, error) &&
+    return (is_array(set->file.bytes, set->file.size) || check_format(&set->file, error)) &&
+           array_parse(&a, set->file.bytes, set->file.size, error) &&
            images_from_array(set, &a, channels, error);
 }
 
 bool image_set_open(image_set *set, const char *path, const char *channels, ad_error *error)
 {
     set->labels.path = path;
-    if (!is_folder(path) && !contents_open(&set->file, path, error))
+    if (!is_folder(path) && !set->file.bytes && !contents_open(&set->file, path, error))
         return false;
     if (!read_any(set, path, channels, error) || !check_values(set, error))
         return ad_error_prefix(error, "%s", path);

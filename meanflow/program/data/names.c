@@ -1,67 +1,156 @@
 #include "names.h"
 
 #include <ctype.h>
-#include <regex.h>
 
-/* Names are matched in any case, with all but letters and digits left out. */
-#define ANGLE_UNIT "(deg|degs|degree|degrees|rad|radians|dd)?"
-#define POSITION(axis) "(t|p|pos|.*position|trans|translation)?" axis "(m|mm|cm)?"
-#define QUATERNION(axis) "(q|quat|quaternion|.*orientation|rot|rotation)" axis
+/* A usual name is a prefix, a stem and a suffix, each from a list in which '|' separates the
+ * choices. A list that begins with '|' may be left out. */
+#define ANGLE_UNIT "|deg|degs|degree|degrees|rad|radians|dd"
+#define POSITION "|t|p|pos|position|trans|translation"
+#define QUATERNION "q|quat|quaternion|orientation|rot|rotation"
 
 static const struct {
     role role;
-    const char *pattern;
+    const char *prefixes, *stems, *suffixes;
 } usual_names[] = {
-    {ROLE_LATITUDE, "(decimal)?lat(itude)?" ANGLE_UNIT "n?"},
-    {ROLE_LONGITUDE, "(decimal)?(lon|long|lng|longitude)" ANGLE_UNIT "e?"},
-    {ROLE_X, POSITION("x")},
-    {ROLE_Y, POSITION("y")},
-    {ROLE_Z, POSITION("z")},
-    {ROLE_W, "w"},
-    {ROLE_QW, QUATERNION("w")},
-    {ROLE_QX, QUATERNION("x")},
-    {ROLE_QY, QUATERNION("y")},
-    {ROLE_QZ, QUATERNION("z")},
-    {ROLE_RX, "(r|rotvec)x" ANGLE_UNIT},
-    {ROLE_RY, "(r|rotvec)y" ANGLE_UNIT},
-    {ROLE_RZ, "(r|rotvec)z" ANGLE_UNIT},
-    {ROLE_TORSION,
-     "(phi|psi|omega|chi[0-9]?|alpha|beta|gamma|delta|epsilon|zeta|theta[0-9]?)" ANGLE_UNIT},
-    {ROLE_EULER, "(roll|pitch|yaw)[xyz]?" ANGLE_UNIT},
-    {ROLE_INDEX, "(id|index|rowid|rownames|unnamed0)"},
+    {ROLE_LATITUDE, "|decimal", "lat|latitude", ANGLE_UNIT "|n|degn|degreesn|degreesnorth"},
+    {ROLE_LONGITUDE, "|decimal", "lon|long|lng|longitude",
+     ANGLE_UNIT "|e|dege|degreese|degreeseast"},
+    {ROLE_X, POSITION, "x", "|m|mm|cm"},
+    {ROLE_Y, POSITION, "y", "|m|mm|cm"},
+    {ROLE_Z, POSITION, "z", "|m|mm|cm"},
+    {ROLE_W, "", "w", ""},
+    {ROLE_QW, QUATERNION, "w", ""},
+    {ROLE_QX, QUATERNION, "x", ""},
+    {ROLE_QY, QUATERNION, "y", ""},
+    {ROLE_QZ, QUATERNION, "z", ""},
+    {ROLE_RX, "r|rotvec", "x", ANGLE_UNIT},
+    {ROLE_RY, "r|rotvec", "y", ANGLE_UNIT},
+    {ROLE_RZ, "r|rotvec", "z", ANGLE_UNIT},
+    {ROLE_TORSION, "", "phi|psi|omega|chi|theta|alpha|beta|gamma|delta|epsilon|zeta", ANGLE_UNIT},
+    {ROLE_TORSION, "chi|theta", "0|1|2|3|4|5|6|7|8|9", ANGLE_UNIT},
+    {ROLE_EULER, "", "roll|pitch|yaw", ANGLE_UNIT},
+    {ROLE_EULER, "roll|pitch|yaw", "x|y|z", ANGLE_UNIT},
+    {ROLE_INDEX, "", "id|index|rowid|rownames|unnamed0", ""},
 };
 
-static bool matches(const char *name, const char *pattern)
+/* Only its letters and digits count. */
+static role role_of_spelling(const char *text, size_t size)
 {
-    phrase whole = {""};
-    extend(&whole, "^%s$", pattern);
-    regex_t expression;
-    if (regcomp(&expression, whole.text, REG_EXTENDED | REG_NOSUB | REG_ICASE) != 0)
-        return false;
-    bool found = regexec(&expression, name, 0, NULL, 0) == 0;
-    regfree(&expression);
-    return found;
+    char name[32];
+    size_t length = 0;
+    for (size_t i = 0; i < size && length < sizeof name; i++)
+        if (isalnum((unsigned char)text[i]))
+            name[length++] = text[i];
+    for (int i = 0; i < LENGTH(usual_names); i++) {
+        for (size_t stem = 0; stem < length; stem++) {
+            bool begins = is_listed(name, stem, usual_names[i].prefixes);
+            for (size_t end = stem + 1; begins && end <= length; end++)
+                if (is_listed(name + stem, end - stem, usual_names[i].stems) &&
+                    is_listed(name + end, length - end, usual_names[i].suffixes))
+                    return usual_names[i].role;
+        }
+    }
+    return ROLE_NONE;
+}
+
+static role role_of(const char *name)
+{
+    role found = role_of_spelling(name, strlen(name));
+    if (found)
+        return found;
+    /* Logs name a part of a pose by its path, as in pose.orientation.w, or by its frames, as in
+     * q_RS_w; with or without a unit in brackets. */
+    const char *separators = "_./ ";
+    size_t end = strcspn(name, "[(");
+    while (end > 0 && name[end - 1] == ' ')
+        end--;
+    const char *const parts[] = {"position", "orientation", "quaternion", "quat"};
+    for (int i = 0; !found && i < LENGTH(parts); i++) {
+        const char *part = strcasestr(name, parts[i]);
+        if (part && part < name + end)
+            found = role_of_spelling(part, (size_t)(name + end - part));
+    }
+    if (!found && end > 3 && strchr(separators, name[end - 2]) && strchr(separators, name[1]))
+        found = role_of_spelling((char[]){name[0], name[end - 1]}, 2);
+    bool of_pose = found >= ROLE_X && found <= ROLE_QZ;
+    return of_pose ? found : role_of_spelling(name, end);
 }
 
 void find_roles(const table *t, role *roles)
 {
     for (int64_t column = 0; column < t->columns; column++) {
-        phrase name = {""};
-        for (const char *c = t->names ? t->names[column] : "?"; *c && strlen(name.text) < 40; c++)
-            if (isalnum((unsigned char)*c))
-                extend(&name, "%c", *c);
-        roles[column] = t->names && column == 0 && !*t->names[0] ? ROLE_INDEX : ROLE_NONE;
-        for (int i = 0; *name.text && !roles[column] && i < LENGTH(usual_names); i++)
-            roles[column] =
-                matches(name.text, usual_names[i].pattern) ? usual_names[i].role : ROLE_NONE;
+        if (!t->names)
+            roles[column] = ROLE_NONE;
+        else if (column == 0 && !*t->names[0])
+            roles[column] = ROLE_INDEX;
+        else
+            roles[column] = role_of(t->names[column]);
     }
+}
+
+/* ---- Units ---- */
+
+static size_t count_letters(const char *text)
+{
+    size_t length = 0;
+    while (isalpha((unsigned char)text[length]))
+        length++;
+    return length;
+}
+
+static bool is_unit_word(const char *word, size_t length)
+{
+    const char *symbols =
+        "m|g|s|a|k|c|f|n|j|w|v|l|t|h|d|hz|pa|mol|ev|cal|bar|rad|ohm|wh|b|da|sv|gy";
+    const char *words =
+        "deg|degs|degree|degrees|degc|degf|radian|radians|north|east|per|sec|secs|second|seconds|"
+        "min|mins|"
+        "minute|minutes|hr|hour|hours|day|days|week|weeks|month|months|yr|year|years|metre|metres|"
+        "meter|meters|"
+        "gram|grams|kelvin|celsius|fahrenheit|percent|pct|ppm|ppb|psu|psi|atm|rpm|db|in|inch|"
+        "inches|ft|feet|mi|"
+        "miles|mph|kph|kt|knots|lb|lbs|oz|mmhg|angstrom|au|usd|eur|gbp|count|counts|px|pixels|"
+        "unit|units|unitless|dimensionless";
+    bool prefixed =
+        length > 1 && strchr("fpnumcdhkMGT", *word) && is_listed(word + 1, length - 1, symbols);
+    return prefixed || is_listed(word, length, symbols) || is_listed(word, length, words);
+}
+
+bool is_unit(const char *cell)
+{
+    size_t size = strlen(cell);
+    if (size > 1 && strchr("[(", cell[0]) && strchr("])", cell[size - 1]))
+        return true;
+    while (*cell) {
+        size_t length = count_letters(cell);
+        if (length > 0 && !is_unit_word(cell, length))
+            return false;
+        cell += length ? length : 1;
+    }
+    return true;
+}
+
+/* From the last word of a name, or the first of a unit. */
+static double angle_unit_in(const char *text, bool is_name)
+{
+    if (strstr(text, "\xC2\xB0") || strstr(text, "(\xB0") || same(text, "\xB0"))
+        return 180 / AD_PI;
+    const char *word = text + strspn(text, "[(");
+    if (is_name) {
+        word = text + strlen(text);
+        word -= word > text && strchr("])", word[-1]);
+        while (word > text && isalpha((unsigned char)word[-1]))
+            word--;
+        if (word == text)
+            return 0;
+    }
+    if (is_listed(word, count_letters(word), "deg|degree|degrees"))
+        return 180 / AD_PI;
+    return is_listed(word, count_letters(word), "rad|radian|radians") ? 1 : 0;
 }
 
 double stated_angle_unit(const table *t, int64_t column)
 {
-    const char *name = t->names ? t->names[column] : "";
-    if (matches(name, ".*[^a-z]deg(rees?)?[])]?") || strstr(name, "\xC2\xB0") ||
-        strstr(name, "(\xB0"))
-        return 180 / AD_PI;
-    return matches(name, ".*[^a-z]rad(ians?)?[])]?") ? 1 : 0;
+    double unit = t->units ? angle_unit_in(t->units[column], false) : 0;
+    return unit || !t->names ? unit : angle_unit_in(t->names[column], true);
 }

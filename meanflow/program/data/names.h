@@ -26,7 +26,9 @@ typedef enum {
 
 /* Fills roles [columns]. */
 void find_roles(const table *t, role *roles);
-/* Degrees in a radian, or 1, if the name states a unit; otherwise 0. */
+/* Whether a cell under a column's name may be its unit, as km/h, % and [mg] are. */
+bool is_unit(const char *cell);
+/* Degrees in a radian, or 1, if the name or the row of units states a unit; otherwise 0. */
 double stated_angle_unit(const table *t, int64_t column);
 
 #endif

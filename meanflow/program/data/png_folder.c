@@ -1,15 +1,15 @@
 /* A folder of PNG files, with or without a subfolder for each class. */
 #include "images.h"
+#include "png_file.h"
+#include "run_folder.h"
 
+#include <errno.h>
 #include <fts.h>
-#include <png.h>
 #include <zlib.h>
 
 typedef struct {
     char **paths;
     int64_t count;
-    png_uint_32 width, height;
-    bool colour;
 } listing;
 
 static int by_name(const FTSENT **a, const FTSENT **b)
@@ -29,15 +29,25 @@ static bool add_path(listing *l, const char *path, ad_error *error)
     return l->paths[l->count++] != NULL;
 }
 
-/* Hidden files, and the folders that archives from a Mac leave, are no data. */
+/* Hidden files, runs, and the folders that archives from a Mac leave, are no data. */
+static bool is_no_data(const FTSENT *entry)
+{
+    return entry->fts_name[0] == '.' || same(entry->fts_name, "__MACOSX") ||
+           (entry->fts_info == FTS_D && is_run(entry->fts_path));
+}
+
 static bool list_files(listing *l, const char *folder, ad_error *error)
 {
     FTS *tree = fts_open((char *[]){(char *)folder, NULL}, FTS_LOGICAL | FTS_NOCHDIR, by_name);
-    bool ok = tree || ad_error_set(error, "cannot read the folder");
+    bool ok = tree || ad_error_set(error, "cannot read the folder: %s", strerror(errno));
     int64_t others = 0;
-    for (FTSENT *entry; ok && (entry = fts_read(tree));) {
-        if (entry->fts_level > 0 &&
-            (entry->fts_name[0] == '.' || same(entry->fts_name, "__MACOSX")))
+    while (ok) {
+        FTSENT *entry = fts_read(tree);
+        if (!entry) { /* at the end it clears errno */
+            ok = errno == 0 || ad_error_set(error, "cannot read the folder: %s", strerror(errno));
+            break;
+        }
+        if (entry->fts_level > 0 && is_no_data(entry))
             fts_set(tree, entry, FTS_SKIP);
         else if (entry->fts_info == FTS_DNR || entry->fts_info == FTS_NS ||
                  entry->fts_info == FTS_ERR)
@@ -50,34 +60,77 @@ static bool list_files(listing *l, const char *folder, ad_error *error)
     if (tree)
         fts_close(tree);
     if (ok && others > 0 && l->count > 0)
-        say("%s: skipped %lld files that are not PNG\n", folder, (long long)others);
+        say("%s: skipped %lld files that are not PNG", folder, (long long)others);
     return ok && (l->count > 0 ||
                   ad_error_set(error, "the folder holds no PNG files and no CIFAR-10 batches"));
 }
 
-/* With no `pixels` it reads the header alone. Transparent pixels come out black. */
-static bool read_png(listing *l, const char *path, unsigned char *pixels, ad_error *error)
+/* The least form that holds every file. */
+static bool find_form(const listing *l, png_form *form, ad_error *error)
 {
-    png_image image = {.version = PNG_IMAGE_VERSION};
-    bool ok = png_image_begin_read_from_file(&image, path) ||
-              ad_error_set(error, "%s: %s", path, image.message);
-    if (ok && l->width == 0) {
-        l->width = image.width;
-        l->height = image.height;
+    for (int64_t i = 0; i < l->count; i++) {
+        png_form own;
+        if (!png_read_form(l->paths[i], &own, error))
+            return false;
+        if (i == 0)
+            *form = own;
+        if (own.width != form->width || own.height != form->height)
+            return ad_error_set(error, "%s is %lld x %lld, but %s is %lld x %lld", l->paths[i],
+                                (long long)own.width, (long long)own.height, l->paths[0],
+                                (long long)form->width, (long long)form->height);
+        if (own.width * own.height > MEANFLOW_MAX_IMAGE_VALUES / 3)
+            return ad_error_set(error, "%s is %lld x %lld, and an image has at most %d pixels",
+                                l->paths[i], (long long)own.width, (long long)own.height,
+                                MEANFLOW_MAX_IMAGE_VALUES / 3);
+        form->colour |= own.colour;
+        form->alpha |= own.alpha;
+        form->deep |= own.deep;
     }
-    if (ok && (image.width != l->width || image.height != l->height))
-        ok = ad_error_set(error, "%s is %u x %u, but %s is %u x %u", path, image.width,
-                          image.height, l->paths[0], l->width, l->height);
-    if (ok && (uint64_t)image.width * image.height > MEANFLOW_MAX_IMAGE_VALUES / 3)
-        ok = ad_error_set(error, "%s is %u x %u, and an image has at most %d pixels", path,
-                          image.width, image.height, MEANFLOW_MAX_IMAGE_VALUES / 3);
-    l->colour |= !pixels && (image.format & PNG_FORMAT_FLAG_COLOR);
-    image.format = l->colour ? PNG_FORMAT_RGB : PNG_FORMAT_GRAY;
-    image.flags |= PNG_IMAGE_FLAG_16BIT_sRGB;
-    if (ok && pixels && !png_image_finish_read(&image, &(png_color){0}, pixels, 0, NULL))
-        ok = ad_error_set(error, "%s: %s", path, image.message);
-    png_image_free(&image);
-    return ok;
+    return true;
+}
+
+/* Many programs write an alpha channel that says nothing. */
+static void drop_alpha_if_opaque(contents *all, png_form *form)
+{
+    const size_t size = form->deep ? 2 : 1, pixel = (size_t)png_channels(form) * size;
+    for (size_t at = pixel - size; at < all->size; at += pixel)
+        if (memcmp(all->owned + at, "\xFF\xFF", size) != 0)
+            return;
+    for (size_t i = 0; i < all->size / pixel; i++)
+        memmove(all->owned + i * (pixel - size), all->owned + i * pixel, pixel - size);
+    all->size = all->size / pixel * (pixel - size);
+    form->alpha = false;
+}
+
+static bool read_pixels(image_set *set, const listing *l, ad_error *error)
+{
+    png_form form = {0};
+    if (!find_form(l, &form, error))
+        return false;
+    if (set->as_in_0_1)
+        form.alpha = form.deep = false;
+    const int size = form.deep ? 2 : 1;
+    const int64_t bytes = form.width * form.height * png_channels(&form) * size;
+    set->file.bytes = set->file.owned = allocate(l->count * bytes, 1, error);
+    if (!set->file.owned)
+        return false;
+    set->file.size = (size_t)(l->count * bytes);
+    for (int64_t i = 0; i < l->count; i++)
+        if (!(set->as_in_0_1 ? png_read_as_shown : png_read_values)(
+                l->paths[i], &form, set->file.owned + i * bytes, error))
+            return false;
+    if (form.alpha)
+        drop_alpha_if_opaque(&set->file, &form);
+
+    const int64_t channels = png_channels(&form);
+    set->pixels = (array){.data = set->file.bytes,
+                          .shape = AD_SHAPE(l->count, form.height, form.width, channels),
+                          .kind = 'u',
+                          .size = size,
+                          .big_endian = true};
+    array_lay_out(&set->pixels, false);
+    set->row_shape = (ad_shape){channels > 1 ? 3 : 2, {form.height, form.width, channels}};
+    return true;
 }
 
 /* An image's label is the first folder on its way down. */
@@ -112,22 +165,8 @@ static bool label_by_folder(table *labels, const listing *l, const char *folder,
 bool images_from_png_folder(image_set *set, const char *folder, ad_error *error)
 {
     listing l = {0};
-    bool ok = list_files(&l, folder, error);
-    for (int64_t i = 0; ok && i < l.count; i++)
-        ok = read_png(&l, l.paths[i], NULL, error);
-    int64_t channels = l.colour ? 3 : 1, size = (int64_t)l.width * l.height * channels;
-    set->file.bytes = set->file.owned = ok ? allocate(l.count * size, 1, error) : NULL;
-    ok = set->file.owned != NULL;
-    for (int64_t i = 0; ok && i < l.count; i++)
-        ok = read_png(&l, l.paths[i], set->file.owned + i * size, error);
-    if (ok) {
-        set->file.size = (size_t)(l.count * size);
-        set->pixels = (array){set->file.bytes, AD_SHAPE(l.count, l.height, l.width, channels),
-                              .kind = 'u', .size = 1};
-        array_lay_out(&set->pixels, false);
-        set->row_shape = (ad_shape){l.colour ? 3 : 2, {l.height, l.width, channels}};
-        ok = label_by_folder(&set->labels, &l, folder, error);
-    }
+    bool ok = list_files(&l, folder, error) && read_pixels(set, &l, error) &&
+              label_by_folder(&set->labels, &l, folder, error);
     for (int64_t i = 0; i < l.count; i++)
         free(l.paths[i]);
     free(l.paths);

@@ -3,12 +3,13 @@
 #include "records.h"
 
 #include <csv.h>
+#include <ctype.h>
 
 typedef struct {
     record_list *list;
     char delimiter;
     record open;
-    bool inside, exhausted;
+    bool inside;
 } splitter;
 
 static void *reserve(splitter *s, void *items, int64_t *capacity, int64_t needed, size_t size)
@@ -17,7 +18,7 @@ static void *reserve(splitter *s, void *items, int64_t *capacity, int64_t needed
         return items;
     void *grown = realloc(items, (size_t)(2 * needed) * size);
     *capacity = grown ? 2 * needed : *capacity;
-    s->exhausted |= !grown;
+    s->list->exhausted |= !grown;
     return grown ? grown : items;
 }
 
@@ -36,7 +37,7 @@ static void end_cell(void *field, size_t length, void *context)
         reserve(s, list->text, &list->text_capacity, list->text_size + (int64_t)length + 1, 1);
     list->cells =
         reserve(s, list->cells, &list->cell_capacity, list->cell_count + 1, sizeof(size_t));
-    if (s->exhausted)
+    if (s->list->exhausted)
         return;
     list->cells[list->cell_count++] = (size_t)list->text_size;
     memcpy(list->text + list->text_size, text, length);
@@ -51,9 +52,14 @@ static void end_record(int terminator, void *context)
     splitter *s = context;
     record_list *list = s->list;
     list->records = reserve(s, list->records, &list->capacity, list->count + 1, sizeof(record));
-    if (!s->exhausted)
+    if (!s->list->exhausted)
         list->records[list->count++] = s->open;
     s->inside = false;
+}
+
+static void parse(struct csv_parser *parser, splitter *s, const char *text, size_t length)
+{
+    s->list->exhausted |= csv_parse(parser, text, length, end_cell, end_record, s) != length;
 }
 
 static void feed(struct csv_parser *parser, splitter *s, const char *line, size_t length)
@@ -61,13 +67,39 @@ static void feed(struct csv_parser *parser, splitter *s, const char *line, size_
     while (length > 0) {
         const char *tab = s->delimiter == ' ' ? memchr(line, '\t', length) : NULL;
         size_t part = tab ? (size_t)(tab - line) : length;
-        s->exhausted |= csv_parse(parser, line, part, end_cell, end_record, s) != part;
+        parse(parser, s, line, part);
         if (tab)
-            csv_parse(parser, " ", 1, end_cell, end_record, s);
+            parse(parser, s, " ", 1);
         line += part + (tab != NULL);
         length -= part + (tab != NULL);
     }
-    csv_parse(parser, "\n", 1, end_cell, end_record, s);
+    parse(parser, s, "\n", 1);
+}
+
+/* A spreadsheet's error, in any language, as #DIV/0!, #NAME? and #N/A are; or the ##### of a cell
+ * that was too narrow. */
+static bool is_error_value(const char *cell, const char *end, char delimiter)
+{
+    size_t length = 0, hashes = 0;
+    for (; cell + length < end && cell[length] != delimiter; length++) {
+        if (islower((unsigned char)cell[length]) || cell[length] == ' ')
+            return false;
+        hashes += cell[length] == '#';
+    }
+    if (hashes == length)
+        return length > 2 && delimiter != ' ' && cell + length < end;
+    return (length > 3 && strchr("!?", cell[length - 1])) ||
+           is_listed(cell, length, "#N/A|#NV|#N/D|#N/B|#N/V");
+}
+
+/* As "@ title", "@TYPE xy", and the "&" that ends a set. A name such as @ann is none. */
+static bool is_directive(const char *line, const char *end)
+{
+    size_t length = 0;
+    while (line + length < end && line[length] != ' ' && line[length] != '\t')
+        length++;
+    return line + length < end ? is_listed(line, length, "@|@type|@target|@with|@version")
+                               : is_listed(line, length, "&");
 }
 
 /* Opens a record at this line, and returns where its cells begin; NULL if it is blank. */
@@ -76,12 +108,16 @@ static const char *begin_record(splitter *s, const char *line, const char *end, 
     const char *first = line;
     while (first < end && (*first == ' ' || *first == '\t'))
         first++;
-    bool missing_in_excel = end - first >= 4 && memcmp(first, "#N/A", 4) == 0;
-    bool comment = first < end && (*first == '#' || *first == '%') && !missing_in_excel &&
-                   (first == line || s->delimiter == ' ' || *line == ' ');
-    s->open = (record){number, s->list->cell_count, 0, comment};
+    s->open = (record){.line = number, .first = s->list->cell_count};
     s->inside = first < end;
-    return !s->inside ? NULL : comment ? first + 1 : line;
+    if (!s->inside)
+        return NULL;
+    if (first == line || s->delimiter == ' ' || *line == ' ') {
+        s->open.directive = (*first == '@' || *first == '&') && is_directive(first, end);
+        s->open.comment = s->open.directive || *first == '%' ||
+                          (*first == '#' && !is_error_value(first, end, s->delimiter));
+    }
+    return s->open.comment ? first + 1 : line;
 }
 
 bool split_records(record_list *list, const char *text, size_t size, char delimiter, int64_t most,
@@ -95,7 +131,7 @@ bool split_records(record_list *list, const char *text, size_t size, char delimi
     csv_set_blk_size(&parser, 1 << 16);
 
     const char *stop = text + size;
-    for (int64_t number = 1; text < stop && (most > 0 || s.inside) && !s.exhausted &&
+    for (int64_t number = 1; text < stop && (most > 0 || s.inside) && !list->exhausted &&
                              s.open.count <= MEANFLOW_MAX_COLUMNS;
          number++) {
         const char *end = text;
@@ -112,7 +148,7 @@ bool split_records(record_list *list, const char *text, size_t size, char delimi
         text = end + (stop - end >= 2 && end[0] == '\r' && end[1] == '\n' ? 2 : end < stop);
     }
     csv_free(&parser);
-    if (s.exhausted)
+    if (list->exhausted)
         return ad_error_set(error, "out of memory at line %lld", (long long)s.open.line);
     if (s.open.count > MEANFLOW_MAX_COLUMNS)
         return ad_error_set(error, "line %lld has more than %d columns", (long long)s.open.line,

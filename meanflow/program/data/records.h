@@ -7,6 +7,7 @@
 typedef struct {
     int64_t line, first, count; /* its cells are [first, first + count) */
     bool comment;               /* it began with # or %, which is not part of its first cell */
+    bool directive;             /* a comment that tells Grace how to plot an .xvg file */
 } record;
 
 typedef struct {
@@ -15,6 +16,7 @@ typedef struct {
     record *records;
     int64_t text_size, cell_count, count;
     int64_t text_capacity, cell_capacity, capacity;
+    bool exhausted; /* splitting failed for want of memory, not for anything in the text */
 } record_list;
 
 /* Splits up to `most` records that are not comments, and leaves blank lines out. The delimiter ' '

@@ -12,7 +12,22 @@ static int natural_order(const void *a, const void *b)
 /* As a label, "None" is more often a class than a gap. */
 static bool label_is_missing(label_column labels, int64_t row, const char *text)
 {
-    return isnan(table_value(labels.table, row, labels.column)) && strcmp(text, "None") != 0;
+    return isnan(table_value(labels.table, row, labels.column)) &&
+           (labels.table->dialect.missing || !same(text, "None"));
+}
+
+/* Among short codes in capitals, such as DE and ZA or EU and APAC, NA is one more. */
+static bool are_codes(const meanflow_schema *schema)
+{
+    bool any_of_two = false;
+    for (int64_t i = 0; i < schema->classes; i++) {
+        const char *name = schema->class_names[i];
+        size_t length = strspn(name, "ABCDEFGHIJKLMNOPQRSTUVWXYZ");
+        if (name[length] != '\0' || length < 2 || length > 5 || same(name, "YES"))
+            return false;
+        any_of_two |= length == 2 || is_listed(name, length, "EMEA|APAC");
+    }
+    return any_of_two;
 }
 
 /* pandas writes 1 as 1.0 once a column has a gap. */
@@ -31,36 +46,51 @@ static char **find_class(const meanflow_schema *schema, const char *name)
                    natural_order);
 }
 
+static bool add_class(meanflow_schema *schema, label_column labels, int64_t row, ad_error *error)
+{
+    phrase name = label_text(labels, row);
+    if (schema->classes == MEANFLOW_MAX_CLASSES || strlen(name.text) > LONGEST_LABEL) {
+        ad_error_set(error,
+                     "there can be %d classes, with names of up to %d bytes; real values "
+                     "belong in --given",
+                     MEANFLOW_MAX_CLASSES, LONGEST_LABEL);
+        return table_blame(labels.table, row, labels.column, error);
+    }
+    char *copy = duplicate(name.text, error);
+    if (!copy)
+        return false;
+    int64_t at = schema->classes++;
+    for (; at > 0 && strverscmp(schema->class_names[at - 1], copy) > 0; at--)
+        schema->class_names[at] = schema->class_names[at - 1];
+    schema->class_names[at] = copy;
+    return true;
+}
+
 bool find_classes(meanflow_schema *schema, label_column labels, ad_error *error)
 {
-    schema->label_name = duplicate(labels.table->names || schema->label_source >= 0
-                                       ? table_column_name(labels.table, labels.column).text
-                                       : "label",
-                                   error);
+    const table *t = labels.table;
+    schema->label_name = duplicate(
+        t->names || schema->label_source >= 0 ? table_column_name(t, labels.column).text : "label",
+        error);
     schema->class_names = allocate(MEANFLOW_MAX_CLASSES, sizeof(char *), error);
     if (!schema->label_name || !schema->class_names)
         return false;
-    for (int64_t row = 0; row < labels.table->rows; row++) {
+    int64_t row_of_na = -1;
+    for (int64_t row = 0; row < t->rows; row++) {
         phrase name = label_text(labels, row);
-        if (label_is_missing(labels, row, name.text) || find_class(schema, name.text))
-            continue;
-        if (schema->classes == MEANFLOW_MAX_CLASSES || strlen(name.text) > LONGEST_LABEL) {
-            ad_error_set(error,
-                         "there can be %d classes, with names of up to %d bytes; real values "
-                         "belong in --given",
-                         MEANFLOW_MAX_CLASSES, LONGEST_LABEL);
-            return table_blame(labels.table, row, labels.column, error);
-        }
-        char *copy = duplicate(name.text, error);
-        if (!copy)
+        if (label_is_missing(labels, row, name.text))
+            row_of_na = same(name.text, "NA") && !t->dialect.missing ? row : row_of_na;
+        else if (!find_class(schema, name.text) && !add_class(schema, labels, row, error))
             return false;
-        int64_t at = schema->classes++;
-        for (; at > 0 && strverscmp(schema->class_names[at - 1], copy) > 0; at--)
-            schema->class_names[at] = schema->class_names[at - 1];
-        schema->class_names[at] = copy;
     }
-    return schema->classes > 0 ||
-           ad_error_set(error, "%s: every label is missing", labels.table->path);
+    if (schema->classes == 0)
+        return ad_error_set(error, "%s: every label is missing", t->path);
+    if (row_of_na < 0)
+        return true;
+    say(are_codes(schema) ? "%s: the label NA is taken as a class; --missing NA makes it a gap"
+                          : "%s: the label NA is taken as a gap; --missing none makes it a class",
+        t->path);
+    return !are_codes(schema) || add_class(schema, labels, row_of_na, error);
 }
 
 bool read_label(const meanflow_schema *schema, label_column labels, int64_t row, int32_t *label,
@@ -81,11 +111,13 @@ bool read_label(const meanflow_schema *schema, label_column labels, int64_t row,
 bool row_store_create(row_store *rows, const meanflow_domain *domain, int64_t count,
                       ad_error *error)
 {
-    *rows = (row_store){count, allocate(count * domain->space.point_size, sizeof(float), error),
+    *rows = (row_store){count,
+                        allocate(count * domain->space.point_size, sizeof(float), error),
                         allocate(count * domain->given, sizeof(float), error),
                         allocate(count, sizeof(int32_t), error),
-                        allocate(count, sizeof(int64_t), error)};
-    return rows->points && rows->given && rows->labels && rows->origins;
+                        allocate(count, sizeof(int64_t), error),
+                        allocate(count, sizeof(bool), error)};
+    return rows->points && rows->given && rows->labels && rows->origins && rows->impossible;
 }
 
 void row_store_destroy(row_store *rows)
@@ -94,6 +126,7 @@ void row_store_destroy(row_store *rows)
     free(rows->given);
     free(rows->labels);
     free(rows->origins);
+    free(rows->impossible);
     *rows = (row_store){0};
 }
 
@@ -148,6 +181,18 @@ bool read_number(const table *t, int64_t row, int64_t column, double *value, ad_
     return table_blame(t, row, column, error);
 }
 
+static bool leaves_a_constant(const meanflow_schema *schema, const double *row)
+{
+    for (int64_t i = 0; i < schema->column_count - schema->given; i++) {
+        const meanflow_column *c = &schema->columns[i];
+        double constant = c->positive ? exp(c->offset) : c->offset;
+        /* A file may hold the constant in float32. */
+        if (c->scale == 0 && fabs(row[c->position] - constant) > 1e-7 * fabs(constant))
+            return true;
+    }
+    return false;
+}
+
 bool encode_table(row_store *rows, const meanflow_schema *schema, const meanflow_domain *domain,
                   const table *t, const int64_t *sources, label_column labels, ad_error *error)
 {
@@ -174,6 +219,7 @@ bool encode_table(row_store *rows, const meanflow_schema *schema, const meanflow
                              error) ||
             !meanflow_encode_given(schema, values, rows->given + at * domain->given, &fault, error))
             return table_blame(t, row, sources[fault], error);
+        rows->impossible[at] = leaves_a_constant(schema, values);
         rows->origins[rows->count++] = row;
     }
     if (rows->count == 0)
@@ -182,7 +228,7 @@ bool encode_table(row_store *rows, const meanflow_schema *schema, const meanflow
             "%s: every row has a missing value in the columns used; choose fewer with --columns",
             t->path);
     if (rows->count < t->rows)
-        say("%s: skipped %lld of %lld rows, which have missing values\n", t->path,
+        say("%s: skipped %lld of %lld rows, which have missing values", t->path,
             (long long)(t->rows - rows->count), (long long)t->rows);
     return true;
 }

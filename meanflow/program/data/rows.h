@@ -22,6 +22,7 @@ typedef struct {
     float *points, *given;
     int32_t *labels;
     int64_t *origins; /* each one's row in its table */
+    bool *impossible; /* it has another value in a column that the model holds constant */
 } row_store;
 
 bool row_store_create(row_store *rows, const meanflow_domain *domain, int64_t count,

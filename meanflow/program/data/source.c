@@ -2,13 +2,16 @@
 #include "source.h"
 
 /* Labels may be words, so only their number shows whether the file has a header. */
-static bool open_labels(table *t, const char *path, int64_t rows, ad_error *error)
+static bool open_labels(table *t, const source_options *o, int64_t rows, ad_error *error)
 {
-    bool ok = table_open(t, path, (dialect){',', '.', .header_line = -1}, error);
+    const char *path = o->labels;
+    dialect d = {',', '.', .header_line = -1, .last_line = INT64_MAX,
+                 .missing = o->dialect.missing};
+    bool ok = table_open(t, path, d, error);
     if (ok && t->lines && t->rows == rows + 1) {
-        int64_t header_line = t->lines[0];
+        d.header_line = t->lines[0];
         table_destroy(t);
-        ok = table_open(t, path, (dialect){',', '.', .header_line = header_line}, error);
+        ok = table_open(t, path, d, error);
     }
     return ok && (t->columns == 1 ||
                   ad_error_set(error, "%s has %lld columns, and a file of labels has one", path,
@@ -41,22 +44,20 @@ static void list_unused(const table *t, const meanflow_schema *schema)
                    printable(table_column_name(t, column).text).text);
     }
     if (*unused.text)
-        say("not used: %s\n", unused.text);
+        say("not used: %s", unused.text);
 }
 
 static bool infer_from_table(source *s, meanflow_run *run, meanflow_domain *domain,
                              const source_options *o, table *t, table *label_file, ad_error *error)
 {
     meanflow_schema *schema = &run->schema;
-    if (!table_open(t, o->path, o->dialect, error))
-        return false;
-    say("%s: %lld rows of %lld columns, %s\n", o->path, (long long)t->rows, (long long)t->columns,
+    say("%s: %lld rows of %lld columns, %s", o->path, (long long)t->rows, (long long)t->columns,
         t->format.text);
     column_options columns = o->columns;
     columns.label_column = o->labels ? table_find(t, o->labels, error) : -1;
     label_column labels = {o->labels ? t : NULL, columns.label_column};
     if (o->labels && columns.label_column < 0) {
-        if (!file_exists(o->labels) || !open_labels(label_file, o->labels, t->rows, error))
+        if (!file_exists(o->labels) || !open_labels(label_file, o, t->rows, error))
             return false;
         labels = (label_column){label_file, 0};
     }
@@ -90,7 +91,7 @@ static bool match_table(source *s, const meanflow_schema *schema, const meanflow
         !match_meanings(schema, t, sources, error))
         return false;
     if (labels.table == label_file &&
-        !(o->labels ? open_labels(label_file, o->labels, t->rows, error)
+        !(o->labels ? open_labels(label_file, o, t->rows, error)
                     : ad_error_set(error, "%s needs a file of labels", o->path)))
         return false;
     return encode(s, schema, domain, t, sources, labels, error);
@@ -98,11 +99,13 @@ static bool match_table(source *s, const meanflow_schema *schema, const meanflow
 
 /* ---- Images ---- */
 
-bool source_label_images(source *s, meanflow_schema *schema, const char *path, ad_error *error)
+bool source_label_images(source *s, meanflow_schema *schema, const source_options *o,
+                         ad_error *error)
 {
+    const char *path = o->labels;
     table file = {0};
     label_column labels = {path ? &file : &s->images.labels, 0};
-    bool ok = !path || open_labels(&file, path, s->all.rows, error);
+    bool ok = !path || open_labels(&file, o, s->all.rows, error);
     if (ok && labels.table->rows != s->all.rows)
         ok = ad_error_set(error, "there are %lld images and %lld labels", (long long)s->all.rows,
                           (long long)labels.table->rows);
@@ -142,7 +145,7 @@ static bool infer_from_images(source *s, meanflow_run *run, meanflow_domain *dom
     run->schema = (meanflow_schema){
         .image = s->images.format, .row_shape = s->images.row_shape, .label_source = -1};
     bool labelled = o->labels ? !same(o->labels, "none") : s->images.labels.rows > 0;
-    return (!labelled || source_label_images(s, &run->schema, o->labels, error)) &&
+    return (!labelled || source_label_images(s, &run->schema, o, error)) &&
            meanflow_schema_domain(&run->schema, NULL, run->factors, domain, error);
 }
 
@@ -151,13 +154,15 @@ static bool match_images(source *s, const meanflow_schema *schema, const source_
 {
     if (!open_images(s, o->path, schema->image.channels_first ? "first" : "last", error))
         return false;
-    if (!ad_shape_equal(s->images.format.shape, schema->image.shape) ||
-        s->images.format.bytes != schema->image.bytes)
+    const meanflow_image_format *found = &s->images.format;
+    bool same_range = !found->bytes || found->scale == schema->image.scale || s->images.as_in_0_1;
+    if (!ad_shape_equal(found->shape, schema->image.shape) || found->bytes != schema->image.bytes ||
+        !same_range)
         return ad_error_set(error, "%s: its images differ from the training images in size or type",
                             o->path);
     s->images.format = schema->image;
     meanflow_schema known = *schema; /* it has its classes, so it is only read */
-    return schema->classes == 0 || source_label_images(s, &known, o->labels, error) ||
+    return schema->classes == 0 || source_label_images(s, &known, o, error) ||
            ad_error_prefix(error, "%s", o->path);
 }
 
@@ -169,10 +174,17 @@ bool source_infer(source *s, meanflow_run *run, meanflow_domain *domain,
     if (!is_builtin(options->path) && !file_exists(options->path))
         return ad_error_set(error, "%s: no such file, and none of the built-in sets: %s",
                             options->path, builtin_names().text);
-    if (holds_images(options->path))
+    contents *file = &s->images.file;
+    bool builtin = is_builtin(options->path);
+    if (!builtin && !is_folder(options->path) && !contents_open(file, options->path, error))
+        return false;
+    if (!builtin && holds_images(options->path, file))
         return infer_from_images(s, run, domain, options, error);
-    table t = {0}, label_file = {0};
-    bool ok = infer_from_table(s, run, domain, options, &t, &label_file, error);
+    table t = {.path = options->path}, label_file = {0};
+    bool ok = builtin ? table_from_builtin(&t, options->path, error)
+                      : table_from_contents(&t, file, options->dialect, error);
+    contents_close(file);
+    ok = ok && infer_from_table(s, run, domain, options, &t, &label_file, error);
     table_destroy(&t);
     table_destroy(&label_file);
     return ok;

@@ -28,9 +28,10 @@ bool source_infer(source *s, meanflow_run *run, meanflow_domain *domain,
 /* Reads a file that must suit a schema. */
 bool source_open(source *s, const meanflow_schema *schema, const meanflow_domain *domain,
                  const source_options *options, ad_error *error);
-/* Labels open images from a file, or with NULL by their own labels. A schema without classes gains
- * them. */
-bool source_label_images(source *s, meanflow_schema *schema, const char *path, ad_error *error);
+/* Labels open images from the file that the options name, or else by their own labels. A schema
+ * without classes gains them. */
+bool source_label_images(source *s, meanflow_schema *schema, const source_options *options,
+                         ad_error *error);
 void source_destroy(source *s);
 
 #endif

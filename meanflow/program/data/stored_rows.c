@@ -23,6 +23,8 @@ static bool matrix_create(matrix *m, const meanflow_run *run, const meanflow_dom
     extend(&m->note, "data %08llx, split %lld",
            (long long)run->origin.checksums[MEANFLOW_DATA_FILE], (long long)run->origin.split_seed);
     nn_declare(&m->layout, nn_named("rows"), AD_SHAPE(m->rows, m->width), (nn_start){0});
+    if (m->layout.failed)
+        return ad_error_set(error, "%s", m->layout.error.message);
     if (m->layout.size > most_bytes / (int64_t)sizeof(float))
         return ad_error_set(error, "%s is too short for the run's rows", ROWS_FILE);
     m->values = allocate(m->layout.size, sizeof(float), error);
@@ -109,16 +111,24 @@ static bool is_unchanged(const meanflow_origin *origin, int file, int64_t checks
                         origin->paths[file]);
 }
 
-static bool reopen_images(source *s, const meanflow_run *run, int file, ad_error *error)
+static bool reopen_as_set(source *s, const meanflow_run *run, int file, ad_error *error)
 {
     const meanflow_origin *origin = &run->origin;
     source_options options = {origin->paths[file], origin->paths[file + 1]};
-    if (!options.path)
-        return true;
     return (source_open(s, &run->schema, &run->model->domain, &options, error) ||
             ad_error_prefix(error, "the run needs its images where they were")) &&
            is_unchanged(origin, file, s->checksum, error) &&
            is_unchanged(origin, file + 1, s->label_checksum, error);
+}
+
+/* The checksum tells which reading of the files the run was trained on. */
+static bool reopen_images(source *s, const meanflow_run *run, int file, ad_error *error)
+{
+    if (!run->origin.paths[file] || reopen_as_set(s, run, file, error))
+        return true;
+    source_destroy(s);
+    *s = (source){.images.as_in_0_1 = true};
+    return reopen_as_set(s, run, file, NULL);
 }
 
 bool dataset_load(dataset *data, const meanflow_run *run, const char *folder, ad_error *error)
@@ -138,10 +148,9 @@ bool check_tables_unchanged(const meanflow_run *run, ad_error *error)
         const char *path = run->origin.paths[file];
         if (!path || path[0] != '/' || !file_exists(path))
             continue;
-        contents c;
-        ok = contents_open(&c, path, error) &&
-             is_unchanged(&run->origin, file, contents_checksum(&c), error);
-        contents_close(&c);
+        int64_t checksum;
+        ok = checksum_of_file(path, &checksum, error) &&
+             is_unchanged(&run->origin, file, checksum, error);
     }
     return ok;
 }

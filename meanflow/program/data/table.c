@@ -1,7 +1,5 @@
 #include "table.h"
-#include "contents.h"
 
-#include <csv.h>
 #include <strings.h>
 
 bool table_from_array(table *t, const array *a, ad_error *error)
@@ -19,21 +17,24 @@ bool table_from_array(table *t, const array *a, ad_error *error)
     return t->values != NULL;
 }
 
+bool table_from_contents(table *t, const contents *file, dialect d, ad_error *error)
+{
+    t->checksum = contents_checksum(file);
+    array a;
+    bool ok =
+        is_array(file->bytes, file->size)
+            ? array_parse(&a, file->bytes, file->size, error) && table_from_array(t, &a, error)
+            : check_format(file, error) && table_from_text(t, file->bytes, file->size, d, error);
+    return ok || ad_error_prefix(error, "%s", t->path);
+}
+
 bool table_open(table *t, const char *path, dialect d, ad_error *error)
 {
     t->path = path;
     if (is_builtin(path))
         return table_from_builtin(t, path, error);
     contents file;
-    array a;
-    bool ok = contents_open(&file, path, error);
-    if (ok) {
-        t->checksum = contents_checksum(&file);
-        ok = (is_array(file.bytes, file.size)
-                  ? array_parse(&a, file.bytes, file.size, error) && table_from_array(t, &a, error)
-                  : table_from_text(t, file.bytes, file.size, d, error)) ||
-             ad_error_prefix(error, "%s", path);
-    }
+    bool ok = contents_open(&file, path, error) && table_from_contents(t, &file, d, error);
     contents_close(&file);
     return ok;
 }
@@ -42,6 +43,7 @@ void table_destroy(table *t)
 {
     free(t->values);
     free(t->names);
+    free(t->units);
     free(t->text);
     free(t->cells);
     free(t->lines);
@@ -52,7 +54,7 @@ phrase table_cell(const table *t, int64_t row, int64_t column)
 {
     phrase cell = {""};
     if (t->cells)
-        extend(&cell, "%s", unprotected(t->text + t->cells[row * t->columns + column]));
+        extend(&cell, "%s", unprotected(table_text(t, row, column)));
     else
         extend(&cell, "%.15g", table_value(t, row, column));
     return cell;
@@ -82,8 +84,7 @@ bool table_is_numeric(const table *t, int64_t column)
     int64_t numbers = 0, words = 0;
     for (int64_t row = 0; row < t->rows; row++) {
         double value = table_value(t, row, column);
-        bool is_word = isinf(value) && t->cells &&
-                       !is_foreign_number(t->text + t->cells[row * t->columns + column]);
+        bool is_word = isinf(value) && t->cells && !is_foreign_number(table_text(t, row, column));
         numbers += !isnan(value) && !is_word;
         words += is_word;
     }
@@ -134,28 +135,6 @@ bool table_blame(const table *t, int64_t row, int64_t column, ad_error *error)
                            name.text);
 }
 
-double parse_cell(const char *cell, char decimal)
-{
-    static const char *const missing[] = {"",    "NA",   "N/A",  "#N/A", "<NA>",
-                                          "NaN", "-NaN", "null", "None", "?"};
-    char number[64];
-    size_t length = strspn(cell, decimal == ',' ? "0123456789+-eED," : "0123456789+-eED.");
-    if (length > 0 && length < sizeof number && cell[length] == '\0' && cell[length - 1] != ',') {
-        char *comma = strchr(memcpy(number, cell, length + 1), ','), *fortran = strchr(number, 'D'),
-             *end;
-        if (comma)
-            *comma = '.';
-        if (fortran && (fortran[1] == '+' || fortran[1] == '-'))
-            *fortran = 'E';
-        double value = strtod(number, &end);
-        return *end == '\0' ? value : INFINITY;
-    }
-    for (int i = 0; i < LENGTH(missing); i++)
-        if (strcasecmp(cell, missing[i]) == 0)
-            return NAN;
-    return INFINITY;
-}
-
 static bool looks_like_formula(const char *text)
 {
     return *text && strchr("=+-@\t\r", *text) && !isfinite(parse_cell(text, '.'));
@@ -163,12 +142,14 @@ static bool looks_like_formula(const char *text)
 
 void write_text_cell(FILE *stream, const char *text)
 {
-    phrase cell = {""};
-    extend(&cell, "%s%s", looks_like_formula(text) ? "'" : "", text);
-    if (strpbrk(cell.text, ",;\"\t\r\n#%"))
-        csv_fwrite(stream, cell.text, strlen(cell.text));
-    else
-        fputs(cell.text, stream);
+    const char *quote = strpbrk(text, ",;\"\t\r\n#%") ? "\"" : "";
+    fprintf(stream, "%s%s", quote, looks_like_formula(text) ? "'" : "");
+    for (; *text; text++) {
+        if (*text == '"')
+            fputc('"', stream);
+        fputc(*text, stream);
+    }
+    fputs(quote, stream);
 }
 
 const char *unprotected(const char *cell)

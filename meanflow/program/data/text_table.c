@@ -1,10 +1,9 @@
-/* Finding the table in a text file: its delimiter, decimal mark, header and first row. The text is
+/* Finding the table in a text file: its delimiter, header, units and rows. The text is
  * taken as bytes, since numbers are ASCII in every encoding that spreadsheets write but UTF-16. */
+#include "names.h"
 #include "records.h"
-#include "table.h"
 
 #include <iconv.h>
-#include <strings.h>
 
 enum { SAMPLED_RECORDS = 200 };
 
@@ -15,7 +14,8 @@ static const struct {
 
 static bool is_number(const char *cell)
 {
-    return isfinite(parse_cell(cell, '.')) || isfinite(parse_cell(cell, ','));
+    return isfinite(parse_cell(cell, '.')) || isfinite(parse_cell(cell, ',')) ||
+           isfinite(parse_grouped(cell, '.')) || isfinite(parse_grouped(cell, ','));
 }
 
 static bool is_word(const char *cell)
@@ -65,32 +65,36 @@ static width find_width(const record_list *list, dialect d)
 }
 
 /* The delimiter that yields a header above numbers, or else the most numbers. */
-static char find_delimiter(const char *text, size_t size, dialect d)
+static bool find_delimiter(const char *text, size_t size, dialect *d, ad_error *error)
 {
-    char best = ',';
+    dialect tried = *d;
     width most = {0};
+    d->delimiter = ',';
     for (int i = 0; i < LENGTH(delimiters); i++) {
         record_list list;
-        d.delimiter = delimiters[i].mark;
-        int64_t sampled = SAMPLED_RECORDS + d.header_line + d.first_line;
-        width w = split_records(&list, text, size, d.delimiter, sampled, NULL)
-                      ? find_width(&list, d)
+        tried.delimiter = delimiters[i].mark;
+        int64_t sampled = SAMPLED_RECORDS + d->header_line + d->first_line;
+        width w = split_records(&list, text, size, tried.delimiter, sampled, error)
+                      ? find_width(&list, tried)
                       : (width){0};
+        bool exhausted = list.exhausted;
         record_list_destroy(&list);
+        if (exhausted)
+            return false;
         bool better = w.has_header != most.has_header ? w.has_header : w.numbers > most.numbers;
         if (w.columns > 1 && w.numbers > 0 && better) {
-            best = d.delimiter;
+            d->delimiter = tried.delimiter;
             most = w;
         }
     }
-    return best;
+    return true;
 }
 
 typedef struct {
     const record_list *list;
     int64_t columns;
     bool numeric[MEANFLOW_MAX_COLUMNS]; /* judged by the last records, which are surely data */
-    const record *header, *first;
+    const record *header, *units, *first;
 } layout;
 
 static void judge_columns(layout *l)
@@ -187,19 +191,51 @@ static bool is_filled(const char *cell)
     return *cell != '\0';
 }
 
-/* The header is the first of the fullest records above the data, and every record below it is data.
- * Failing that, it is the record or comment just above the data. */
+static bool is_units(const layout *l, const record *r)
+{
+    if (r->comment || r->count != l->columns)
+        return false;
+    bool has_word = false;
+    for (int64_t i = 0; i < l->columns; i++) {
+        const char *cell = record_cell(l->list, r, i);
+        if (!l->numeric[i] || isnan(parse_cell(cell, '.')))
+            continue;
+        if (!is_unit(cell) || (is_number(cell) && !same(cell, "1")))
+            return false;
+        has_word |= strspn(cell, "-.1") < strlen(cell);
+    }
+    return has_word;
+}
+
+/* A blank line, or a row of empty cells, sets a title apart. */
+static bool follows_a_gap(const layout *l, const record *r)
+{
+    return r[-1].line < r->line - 1 || count_cells(l->list, r - 1, is_filled) == 0;
+}
+
+/* Whether a record makes a better header than the best one above it. */
+static bool outranks(const layout *l, const record *r, const record *best)
+{
+    bool names = !r->comment && r->count == l->columns &&
+                 (count_cells(l->list, r, is_word) > 0 || is_numbered_header(l, r));
+    if (!names || !best)
+        return names;
+    int64_t filled = count_cells(l->list, r, is_filled);
+    bool is_full = filled + !*record_cell(l->list, r, 0) == l->columns;
+    return filled > count_cells(l->list, best, is_filled) || (is_full && follows_a_gap(l, r));
+}
+
+/* The header is the first of the fullest records above the data, unless a gap leads to a full one.
+ * Every record below it is data, or units. Failing that, it is the record or comment just above the
+ * data. */
 static bool find_header(layout *l, ad_error *error)
 {
     const record *r = l->list->records, *end = r + l->list->count;
-    int64_t fullest = 0;
     for (; r < end && (r->comment || !is_data(l, r)); r++) {
-        bool names = r->count == l->columns &&
-                     (count_cells(l->list, r, is_word) > 0 || is_numbered_header(l, r));
-        if (!r->comment && names && count_cells(l->list, r, is_filled) > fullest) {
-            fullest = count_cells(l->list, r, is_filled);
+        bool is_below_header = l->header && l->header + 1 == r && r->line == r[-1].line + 1;
+        if (outranks(l, r, l->header) &&
+            !(is_below_header && is_units(l, r) && count_cells(l->list, l->header, is_filled) > 1))
             l->header = r;
-        }
     }
     if (r == end)
         return ad_error_set(error, "it holds no rows of numbers; if a preamble hides them, pass "
@@ -212,7 +248,8 @@ static bool find_header(layout *l, ad_error *error)
         l->first--;
     const record *above = l->first > l->list->records ? l->first - 1 : NULL;
     if (above && r->count == l->columns &&
-        (above->comment ? above->count == l->columns && count_cells(l->list, above, is_number) == 0
+        (above->comment ? !above->directive && above->count == l->columns &&
+                              count_cells(l->list, above, is_number) == 0
                         : lacks_row_names(l, above, r)))
         l->header = above;
     return l->header || r->count != l->columns || !may_be_header(l, r) ||
@@ -244,7 +281,14 @@ static bool place_header(layout *l, dialect d, ad_error *error)
     if (d.header_line != 0 || d.first_line > 0)
         l->first =
             record_at(l->list, d.first_line > d.header_line ? d.first_line : d.header_line + 1);
-    return l->first || ad_error_set(error, "it has no rows there");
+    if (!l->first || l->first == l->list->records + l->list->count)
+        return ad_error_set(error, "it has no rows there");
+    if (l->header && l->header + 1 < l->list->records + l->list->count &&
+        is_units(l, l->header + 1) && d.first_line != l->header[1].line) {
+        l->units = l->header + 1;
+        l->first += l->first == l->units;
+    }
+    return true;
 }
 
 /* A row whose first cell is text may begin with # too. */
@@ -253,18 +297,54 @@ static bool reads_like_row(const layout *l, const record *r)
     return !l->numeric[0] && r->count == l->columns && is_data(l, r);
 }
 
+/* A record that is short lacks its first cells. */
+static const char **cells_of(const layout *l, const record *r, ad_error *error)
+{
+    const char **cells = allocate(l->columns, sizeof(char *), error);
+    for (int64_t i = 0, lacking = l->columns - r->count; cells && i < l->columns; i++)
+        cells[i] = i < lacking ? "" : unprotected(record_cell(l->list, r, i - lacking));
+    return cells;
+}
+
+/* An .xvg file names its first column in "@ xaxis label NAME", and the others in "@ s0 legend NAME"
+ * and so on. Returns how many are named, and sets them unless `names` is NULL. */
+static int64_t find_legends(const layout *l, const char **names)
+{
+    int64_t count = 0;
+    for (const record *r = l->list->records; r < l->first; r++) {
+        if (!r->directive || r->count != 3)
+            continue;
+        const char *subject = record_cell(l->list, r, 0), *property = record_cell(l->list, r, 1);
+        if (count == l->columns || !(count == 0 ? same(subject, "xaxis") && same(property, "label")
+                                                : *subject == 's' && same(property, "legend")))
+            continue;
+        if (names)
+            names[count] = record_cell(l->list, r, 2);
+        count++;
+    }
+    return count;
+}
+
+static bool take_names(table *t, const layout *l, ad_error *error)
+{
+    if (!l->header && find_legends(l, NULL) == l->columns) {
+        t->names = allocate(l->columns, sizeof(char *), error);
+        return t->names && find_legends(l, t->names);
+    }
+    return (!l->header || (t->names = cells_of(l, l->header, error))) &&
+           (!l->units || (t->units = cells_of(l, l->units, error)));
+}
+
 static bool take_rows(table *t, record_list *list, const layout *l, ad_error *error)
 {
     t->columns = l->columns;
     t->row_shape = AD_SHAPE(t->columns);
     t->lines = allocate(list->count, sizeof(int64_t), error);
-    t->names = l->header ? allocate(t->columns, sizeof(char *), error) : NULL;
-    if (!t->lines || (l->header && !t->names))
+    if (!t->lines || !take_names(t, l, error))
         return false;
-    for (int64_t i = 0, unnamed = l->header ? t->columns - l->header->count : 0;
-         l->header && i < t->columns; i++)
-        t->names[i] = i < unnamed ? "" : unprotected(record_cell(list, l->header, i - unnamed));
-    for (const record *r = l->first; r && r < list->records + list->count; r++) {
+    for (const record *r = l->first; r < list->records + list->count; r++) {
+        if (t->dialect.last_line > 0 && r->line > t->dialect.last_line)
+            break;
         if (r->comment && reads_like_row(l, r))
             return ad_error_set(error,
                                 "line %lld begins like a comment but reads like a row; quote its "
@@ -283,44 +363,7 @@ static bool take_rows(table *t, record_list *list, const layout *l, ad_error *er
     t->cells = list->cells;
     list->text = NULL;
     list->cells = NULL;
-    for (int64_t i = 0; t->rows > 2 && t->columns > 1 && i < t->columns; i++) {
-        const char *cell = t->text + t->cells[(t->rows - 1) * t->columns + i];
-        if (strcasecmp(cell, "total") == 0 || strcasecmp(cell, "grand total") == 0)
-            return ad_error_set(error, "line %lld is a total, not a row; delete it",
-                                (long long)t->lines[t->rows - 1]);
-    }
     return t->rows > 0 || ad_error_set(error, "it has no rows there");
-}
-
-/* As in 1,234. */
-static bool may_group_thousands(const char *cell)
-{
-    cell += *cell == '-';
-    size_t before = strspn(cell, "0123456789");
-    return *cell != '0' && before >= 1 && before <= 3 && strlen(cell) == before + 4;
-}
-
-/* The commoner mark. Between semicolons that is expected to be a comma, and elsewhere a point; the
- * other needs a number that cannot be grouping thousands. */
-static bool find_decimal(const table *t, dialect *d, ad_error *error)
-{
-    int64_t seen[2] = {0}, sure[2] = {0};
-    const char *example[2] = {NULL};
-    for (int64_t i = 0; i < t->rows * t->columns && seen[0] + seen[1] < 100000; i++) {
-        const char *cell = t->text + t->cells[i], *mark = strpbrk(cell, ".,");
-        if (!mark || !isfinite(parse_cell(cell, *mark)))
-            continue;
-        seen[*mark == ',']++;
-        sure[*mark == ','] += !may_group_thousands(cell);
-        example[*mark == ','] = cell;
-    }
-    bool comma = seen[1] > seen[0];
-    d->decimal = comma ? ',' : '.';
-    return !example[comma] || sure[comma] > 0 || comma == (d->delimiter == ';') ||
-           ad_error_set(error,
-                        "the mark in '%s' may be for decimals or for thousands; pass --decimal %s, "
-                        "or remove the separators",
-                        example[comma], comma ? "comma" : "point");
 }
 
 /* One column of numbers such as 1,5 also splits into two at its commas, but its header does not. */
@@ -333,45 +376,50 @@ static bool may_be_one_column(const layout *l, char delimiter)
     return strspn(fraction, "0123456789") == strlen(fraction);
 }
 
-static void describe(table *t, const layout *l, dialect d)
+static void describe(table *t, const layout *l)
 {
     for (int i = 0; i < LENGTH(delimiters); i++)
-        if (delimiters[i].mark == d.delimiter)
+        if (delimiters[i].mark == t->dialect.delimiter)
             extend(&t->format, "separated by %s", delimiters[i].name);
-    extend(&t->format, "%s", d.decimal == ',' ? ", with decimal commas" : "");
+    extend(&t->format, "%s", t->dialect.decimal == ',' ? ", with decimal commas" : "");
     if (l->header)
         extend(&t->format, ", header on line %lld", (long long)l->header->line);
     else
-        extend(&t->format, ", no header, from line %lld", (long long)l->first->line);
+        extend(&t->format, ", %s, from line %lld", t->names ? "named by its legends" : "no header",
+               (long long)l->first->line);
+    if (l->units)
+        extend(&t->format, ", units on line %lld", (long long)l->units->line);
+}
+
+static bool read_records(table *t, record_list *list, bool guessed_delimiter, ad_error *error)
+{
+    if (list->count == 0)
+        return ad_error_set(error, "it holds no rows of numbers");
+    layout l = {.list = list, .columns = find_width(list, t->dialect).columns};
+    judge_columns(&l);
+    if (!place_header(&l, t->dialect, error))
+        return false;
+    if (guessed_delimiter && may_be_one_column(&l, t->dialect.delimiter))
+        return ad_error_set(error, "its commas may separate two columns or mark decimals; pass "
+                                   "--delimiter comma or --delimiter tab");
+    if (!take_rows(t, list, &l, error) || !table_read_numbers(t, error))
+        return false;
+    describe(t, &l);
+    return t->dialect.last_line > 0 || table_drop_totals(t, error);
 }
 
 static bool parse_text(table *t, const char *text, size_t size, dialect d, ad_error *error)
 {
     if (memchr(text, 0, size))
-        return ad_error_set(error, "it is not a text table, a .npy array or an IDX file; export a "
-                                   "spreadsheet as CSV, and unpack an archive");
-    bool guessed = !d.delimiter;
-    d.delimiter = (char)(guessed ? find_delimiter(text, size, d) : d.delimiter);
+        return ad_error_set(error, "it is not a text table, a .npy array or an IDX file");
+    t->dialect = d;
+    if (!d.delimiter && !find_delimiter(text, size, &t->dialect, error))
+        return false;
     record_list list;
-    layout l = {&list};
-    bool ok = split_records(&list, text, size, d.delimiter, INT64_MAX, error) &&
-              (list.count > 0 || ad_error_set(error, "it holds no rows of numbers"));
-    if (ok) {
-        l.columns = find_width(&list, d).columns;
-        judge_columns(&l);
-    }
-    ok = ok && place_header(&l, d, error) &&
-         (!guessed || !may_be_one_column(&l, d.delimiter) ||
-          ad_error_set(error, "its commas may separate two columns or mark decimals; pass "
-                              "--delimiter comma or --delimiter tab")) &&
-         take_rows(t, &list, &l, error) && (d.decimal || find_decimal(t, &d, error));
-    t->values = ok ? allocate(t->rows * t->columns, sizeof(double), error) : NULL;
-    for (int64_t i = 0; t->values && i < t->rows * t->columns; i++)
-        t->values[i] = parse_cell(t->text + t->cells[i], d.decimal);
-    if (t->values)
-        describe(t, &l, d);
+    bool ok = split_records(&list, text, size, t->dialect.delimiter, INT64_MAX, error) &&
+              read_records(t, &list, !d.delimiter, error);
     record_list_destroy(&list);
-    return t->values != NULL;
+    return ok;
 }
 
 static bool parse_utf16(table *t, const unsigned char *bytes, size_t size, dialect d,

@@ -76,7 +76,7 @@ static const meanflow_extensions parts = {(const meanflow_objective *const[]){&o
 static bool train(meanflow_model *model, const char *path, const meanflow_data *training,
                   meanflow_team *team, ad_error *error)
 {
-    say("training the classifier whose features score images, to be kept in %s\n", path);
+    say("training the classifier whose features score images, to be kept in %s", path);
     meanflow_trainer *trainer = meanflow_trainer_create(model, training, team, NULL, error);
     bool ok = trainer != NULL;
     for (int64_t step = 1; ok && step <= model->settings.steps; step++)

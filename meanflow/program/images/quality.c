@@ -179,17 +179,18 @@ bool evaluate_images(const evaluation *e, dataset *data, const char *labels,
         ok = (labels || data->main.images.labels.rows > 0 ||
               ad_error_set(e->error, "the classifier that scores images needs the training images' "
                                      "labels; pass --label FILE")) &&
-             source_label_images(&data->main, &classes, labels, e->error);
+             source_label_images(&data->main, &classes, &(source_options){.labels = labels},
+                                 e->error);
         domain.classes = classes.classes;
         training.labels = data->main.all.labels;
         test.labels = test.source == training.source ? training.labels : NULL;
     }
     meanflow_path_name cached;
     ok = ok && (classifier_path || cached_path(e, data, &cached));
+    const char *path = classifier_path ? classifier_path : cached.text;
+    ok = ok && (file_exists(path) || may_write(e->guard, path, NULL, e->error));
     meanflow_model *classifier =
-        ok ? classifier_open(classifier_path ? classifier_path : cached.text, &domain, &training,
-                             e->team, e->error)
-           : NULL;
+        ok ? classifier_open(path, &domain, &training, e->team, e->error) : NULL;
     ok = classifier && judge_all(e, classifier, &training, &test);
     meanflow_model_destroy(classifier);
     meanflow_schema_destroy(&classes);

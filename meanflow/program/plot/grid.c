@@ -4,20 +4,29 @@
 
 enum { GAP = 1 };
 
-/* Real values show two deviations each way. Of more than three channels, the first three show. */
+/* From 0 to 1. Real values show two deviations each way. */
+static double brightness(const meanflow_image_format *format, const double *image, int64_t pixel,
+                         int64_t channel)
+{
+    const int64_t *dims = format->shape.dims;
+    double value = image[format->channels_first ? channel * dims[0] * dims[1] + pixel
+                                                : pixel * dims[2] + channel];
+    double deviations = (value - format->offset) / format->scale;
+    return fmin(1, fmax(0, 0.5 + deviations / (format->bytes ? 2 : 4)));
+}
+
+/* The second of two channels of bytes, or the fourth of four, is alpha, and shows against pale
+ * grey. Otherwise, of more than three channels, the first three show. */
 static uint32_t colour_of(const meanflow_image_format *format, const double *image, int64_t pixel)
 {
-    int64_t channels = format->shape.dims[2],
-            pixels = format->shape.dims[0] * format->shape.dims[1];
+    const double background = 0.8;
+    int64_t channels = format->shape.dims[2];
+    bool has_alpha = format->bytes && (channels == 2 || channels == 4);
+    double opacity = has_alpha ? brightness(format, image, pixel, channels - 1) : 1;
     uint32_t colour = 0;
     for (int64_t i = 0; i < 3; i++) {
-        int64_t channel = channels < 3 ? 0 : i;
-        double value =
-            image[format->channels_first ? channel * pixels + pixel : pixel * channels + channel];
-        colour = colour << 8 |
-                 (uint32_t)fmin(255, fmax(0, format->bytes ? value
-                                                           : 127.5 + 64 * (value - format->offset) /
-                                                                         format->scale));
+        double own = brightness(format, image, pixel, channels < 3 ? 0 : i);
+        colour = colour << 8 | (uint32_t)lround(255 * (opacity * own + (1 - opacity) * background));
     }
     return colour;
 }

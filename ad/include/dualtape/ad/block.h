@@ -6,12 +6,15 @@
 
 AD_BEGIN_API
 
+typedef struct ad_block_history ad_block_history;
+
 /* `memory` is the device's: reach it through ad_block_read and ad_block_write. */
 typedef struct {
     const ad_device *device;
     ad_dtype dtype;
     int64_t count;
     void *memory;
+    ad_block_history *history; /* private */
 } ad_block;
 
 /* A zeroed float32 or float64 block, which the caller frees. On failure *block is empty. */
@@ -25,13 +28,16 @@ ad_block ad_block_slice(ad_block block, int64_t start, int64_t count);
 bool ad_block_read(ad_block block, void *values, ad_error *error);
 bool ad_block_write(ad_block block, const void *values, ad_error *error);
 
-/* The elements from `offset` on, as a tensor that shares the block's memory: do not change the
- * block while the tensor is in use. A parameter can be differentiated by; a constant cannot. */
+/* The elements from `offset` on, as a tensor that shares the block's memory. A parameter can be
+ * differentiated by, and stands for every other parameter over the same elements; a constant
+ * cannot. It is an error to use the tensor after the block is destroyed, or to take a gradient
+ * through an op that read it before those elements changed. */
 ad_tensor ad_parameter(ad_tape *tape, ad_block block, int64_t offset, ad_shape shape);
 ad_tensor ad_block_constant(ad_tape *tape, ad_block block, int64_t offset, ad_shape shape);
 
 /* Adds the gradient of a one-element loss, by every parameter that lies in `weights`, to the same
- * place in `gradients`. Releases what it computed on the way. */
+ * place in `gradients`. Releases what it computed on the way. A loss that depends on no such
+ * parameter is an error. */
 void ad_backward(ad_tensor loss, ad_block weights, ad_block gradients);
 
 /* A backward pass calls `wait`, unless it is NULL, before it adds to the parameter at element
@@ -53,17 +59,25 @@ void ad_block_fill(ad_tape *tape, ad_block block, double value);
 void ad_block_mix(ad_tape *tape, ad_block y, double y_scale, ad_block x, double x_scale);
 /* The same, and then x = 0. */
 void ad_block_drain(ad_tape *tape, ad_block y, double y_scale, ad_block x, double x_scale);
+/* average = decay * average + (1 - decay) * x. Unlike ad_block_mix it loses no move that is too
+ * small for the type: it rounds up or down in turn as `step` counts the calls. */
+void ad_block_average(ad_tape *tape, ad_block average, ad_block x, double decay, int64_t step);
 /* Copies a tensor of block.count elements. */
 void ad_block_assign(ad_block block, ad_tensor x);
 /* Summed in float64. NaN after an error. */
 double ad_block_dot(ad_tape *tape, ad_block a, ad_block b);
 
 typedef struct {
-    double rate, beta1, beta2, epsilon, weight_decay;
+    double rate, beta1, beta2;
+    double epsilon; /* 0 means 1e-8 */
+    double weight_decay;
     int64_t step;          /* from 1 */
-    double gradient_scale; /* applied first: clipping */
-    double average_decay;  /* average = decay * average + (1 - decay) * new weights */
+    double gradient_scale; /* applied first: clipping. 0 means 1 */
+    double average_decay;  /* as in ad_block_average */
 } ad_adamw;
+
+/* False, naming the field, if a value makes no sense. */
+bool ad_adamw_check(const ad_adamw *update, ad_error *error);
 
 /* One AdamW step, which also zeroes `gradients` and updates `average` unless that is empty. */
 void ad_block_adamw(ad_tape *tape, const ad_adamw *update, ad_block weights, ad_block gradients,

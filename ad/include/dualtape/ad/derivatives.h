@@ -36,7 +36,8 @@ void ad_release_tangents(ad_mark mark, ad_tensor keep);
 
 /* ---- Reverse mode. A tape can be walked backward any number of times. ---- */
 
-/* x, as something to differentiate by. */
+/* x, as something to differentiate by. Compute with the result: a gradient by it is an error if the
+ * output used x instead. */
 ad_tensor ad_variable(ad_tensor x);
 /* Sets gradients[i] to cotangent' (dy / d inputs[i]), in the shape of inputs[i]. The cotangent has
  * the shape of y. Each input is a variable or parameter, or was computed from one. Inside a

@@ -27,15 +27,20 @@ ad_tensor ad_sqrt(ad_tensor x);
 ad_tensor ad_pow(ad_tensor x, double exponent);
 ad_tensor ad_exp(ad_tensor x);
 ad_tensor ad_log(ad_tensor x);
+/* log(1 + x), accurate near 0. */
+ad_tensor ad_log1p(ad_tensor x);
 ad_tensor ad_sin(ad_tensor x);
 ad_tensor ad_cos(ad_tensor x);
 /* cos(a) and sin(a) / a of a = sqrt(x), for x >= 0. Their derivatives hold at 0 too. */
 ad_tensor ad_cos_sqrt(ad_tensor x);
 ad_tensor ad_sinc_sqrt(ad_tensor x);
 ad_tensor ad_asin(ad_tensor x);
+/* Its slopes at the origin are 0. */
 ad_tensor ad_atan2(ad_tensor y, ad_tensor x);
 ad_tensor ad_tanh(ad_tensor x);
 ad_tensor ad_erf(ad_tensor x);
+/* 1 - erf(x), accurate in its tail. */
+ad_tensor ad_erfc(ad_tensor x);
 ad_tensor ad_sigmoid(ad_tensor x);
 ad_tensor ad_abs(ad_tensor x);
 /* x minus the nearest multiple of `period`. Its slope is 1. */
@@ -70,6 +75,7 @@ ad_tensor ad_sum(ad_tensor x, int axis);
 ad_tensor ad_mean(ad_tensor x, int axis);
 /* Ties share the derivative equally. */
 ad_tensor ad_max(ad_tensor x, int axis);
+/* Terms of -infinity have slope 0, even if all are. */
 ad_tensor ad_logsumexp(ad_tensor x, int axis);
 /* The sum of a * b over the last axis. */
 ad_tensor ad_dot(ad_tensor a, ad_tensor b);

@@ -15,6 +15,9 @@ typedef struct {
 ad_key ad_seed(uint64_t seed);
 /* An independent key for each value of `purpose`, such as a step number. */
 ad_key ad_fold(ad_key key, uint64_t purpose);
+/* The same for each name, and independent of every ad_fold of the key. A function that is handed a
+ * key derives its own keys this way, so that they cannot meet its caller's. */
+ad_key ad_fold_name(ad_key key, const char *name);
 /* The key whose row 0 is row `rows` of this one. */
 ad_key ad_skip_rows(ad_key key, int64_t rows);
 

@@ -1,5 +1,6 @@
 /* What follows a layer's product: the bias and the activation, with its slope for both modes. */
-#include "variant.h"
+#include "long_sum.h"
+#include "rows.h"
 
 /* Narrow rows go several at a time, so that the costly loop is long. */
 REAL_FUNCTION void activate_rows(const ad_activate_task *task, real_dual (*function)(real))
@@ -52,10 +53,12 @@ void KERNEL(activate)(ad_stream *stream, const ad_activate_task *task)
 
 void KERNEL(activate_backward)(ad_stream *stream, const ad_activate_backward_task *task)
 {
-    (void)stream;
+    const size_t scratch = stream->scratch->position;
     const int64_t width = task->width;
-    real *restrict bias_gradient = task->bias_gradient;
-    for (int64_t at = 0; at < task->rows * width; at += width) {
+    real *bias_gradient = task->bias_gradient;
+    double *total = total_for(stream, task->rows, width);
+    for (int64_t i = 0; i < task->rows; i++) {
+        const int64_t at = i * width;
         const real *row = (const real *)task->after + at;
         if (task->slope) {
             const real *restrict slope = (const real *)task->slope + at;
@@ -64,8 +67,8 @@ void KERNEL(activate_backward)(ad_stream *stream, const ad_activate_backward_tas
                 before[j] = row[j] * slope[j];
             row = (const real *)task->before + at;
         }
-        if (bias_gradient)
-            for (int64_t j = 0; j < width; j++)
-                bias_gradient[j] += row[j];
+        add_row(bias_gradient, row, width);
+        carry_over(bias_gradient, total, width, i + 1, task->rows);
     }
+    ad_arena_rewind(stream->scratch, scratch);
 }

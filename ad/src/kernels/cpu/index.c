@@ -1,4 +1,33 @@
-#include "variant.h"
+#include "long_sum.h"
+#include "rows.h"
+
+/* A row of the table, as a sum. */
+typedef struct {
+    int64_t terms, added;
+    double *total;
+} row_sum;
+
+static void scatter(ad_stream *stream, const ad_index_task *task)
+{
+    const size_t scratch = stream->scratch->position;
+    row_sum *sums = NULL;
+    if (task->count > SHORT_SUM)
+        sums = zeroed_scratch(stream, task->table_rows, sizeof(row_sum));
+    for (int64_t i = 0; sums && i < task->count; i++) {
+        row_sum *sum = &sums[task->indices[i]];
+        sum->terms++;
+        if (!sum->total)
+            sum->total = total_for(stream, sum->terms, task->width);
+    }
+    for (int64_t i = 0; i < task->count; i++) {
+        real *entry = (real *)task->table + task->indices[i] * task->width;
+        add_row(entry, (const real *)task->rows + i * task->width, task->width);
+        row_sum *sum = sums ? &sums[task->indices[i]] : NULL;
+        if (sum)
+            carry_over(entry, sum->total, task->width, ++sum->added, sum->terms);
+    }
+    ad_arena_rewind(stream->scratch, scratch);
+}
 
 void KERNEL(index)(ad_stream *stream, const ad_index_task *task)
 {
@@ -7,12 +36,13 @@ void KERNEL(index)(ad_stream *stream, const ad_index_task *task)
             stream->failure = "an index lies outside the table";
             return;
         }
-        real *entry = (real *)task->table + task->indices[i] * task->width;
-        real *row = (real *)task->rows + i * task->width;
-        if (task->scatter)
-            for (int64_t j = 0; j < task->width; j++)
-                entry[j] += row[j];
-        else
-            memcpy(row, entry, (size_t)task->width * sizeof(real));
     }
+    if (task->scatter) {
+        scatter(stream, task);
+        return;
+    }
+    for (int64_t i = 0; i < task->count; i++)
+        memcpy((real *)task->rows + i * task->width,
+               (const real *)task->table + task->indices[i] * task->width,
+               (size_t)task->width * sizeof(real));
 }

@@ -9,15 +9,11 @@
 /* glibc has vector versions of these, but announces them only under -ffast-math. */
 #define VECTORISED __attribute__((simd("notinbranch")))
 VECTORISED float logf(float), sinf(float), cosf(float), asinf(float), tanhf(float), erff(float);
-VECTORISED float powf(float, float), atan2f(float, float);
+VECTORISED float log1pf(float), erfcf(float), powf(float, float), atan2f(float, float);
 #endif
 
 /* Copies move integers, so that no bit pattern changes. */
-#if REAL_BITS == 64
-typedef uint64_t __attribute__((may_alias)) word;
-#else
-typedef uint32_t __attribute__((may_alias)) word;
-#endif
+typedef real_bits __attribute__((may_alias)) word;
 
 enum { TILE = 1024, NARROW = 8 };
 

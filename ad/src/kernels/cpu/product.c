@@ -1,4 +1,6 @@
 /* Matrix products: our own kernel in the variants that have vectors, and BLAS in the others. */
+#include "long_sum.h"
+#include "rows.h"
 #include "serial.h"
 #include "tiled_product.h"
 
@@ -30,6 +32,33 @@ static void one_product(ad_stream *stream, const ad_product_task *task)
 #endif
 }
 
+/* A product with a long inner axis is the sum of its two halves, each made on its own, so that its
+ * rounding grows only with the logarithm of the length. */
+static void product_in_halves(ad_stream *stream, const ad_product_task *task)
+{
+    enum { LONGEST_AT_ONCE = 8192 };
+    if (task->k <= LONGEST_AT_ONCE) {
+        one_product(stream, task);
+        return;
+    }
+    ad_product_task first = *task, second = *task;
+    first.k = task->k / 2;
+    product_in_halves(stream, &first);
+
+    const size_t scratch = stream->scratch->position;
+    real *sum = zeroed_scratch(stream, task->m * task->n, sizeof(real));
+    if (!sum)
+        return;
+    second.k = task->k - first.k;
+    second.a.data = (real *)task->a.data + first.k * (task->a.transposed ? task->a.stride : 1);
+    second.b.data = (real *)task->b.data + first.k * (task->b.transposed ? 1 : task->b.stride);
+    second.c = (ad_matrix){.data = sum, .stride = task->n};
+    product_in_halves(stream, &second);
+    for (int64_t i = 0; i < task->m; i++)
+        add_row((real *)task->c.data + i * task->c.stride, sum + i * task->n, task->n);
+    ad_arena_rewind(stream->scratch, scratch);
+}
+
 static real *member(const ad_matrix *matrix, int64_t i, int64_t group)
 {
     return (real *)matrix->data + i * matrix->batch_step + group * matrix->group_step;
@@ -50,7 +79,7 @@ void KERNEL(product)(ad_stream *stream, const ad_product_task *task)
             one.a.data = member(&task->a, i, group);
             one.b.data = member(&task->b, i, group);
             one.c.data = member(&task->c, i, group);
-            one_product(stream, &one);
+            product_in_halves(stream, &one);
         }
     }
 }

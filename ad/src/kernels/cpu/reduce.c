@@ -28,7 +28,7 @@ REAL_FUNCTION void sum_short_rows(real *restrict out, const real *restrict x, in
     }
 }
 
-static void sum_columns(real *out, const real *x, int64_t length, int64_t width)
+static void sum_columns(real *out, const real *x, int64_t length, int64_t width, double scale)
 {
     for (int64_t first = 0; first < width; first += COLUMNS) {
         double sums[COLUMNS] = {0};
@@ -37,7 +37,7 @@ static void sum_columns(real *out, const real *x, int64_t length, int64_t width)
             for (int64_t j = 0; j < count; j++)
                 sums[j] += x[i * width + first + j];
         for (int64_t j = 0; j < count; j++)
-            out[first + j] = (real)sums[j];
+            out[first + j] = (real)(scale * sums[j]);
     }
 }
 
@@ -51,23 +51,37 @@ static void max_columns(real *restrict out, const real *restrict x, int64_t leng
             out[j] = x[j] > out[j] || isnan(x[j]) ? x[j] : out[j];
 }
 
+/* The row is folded into LANES columns, so that the loop vectorises. */
+static real max_row(const real *x, int64_t length)
+{
+    real lanes[2 * LANES], largest;
+    const int64_t folded = length / LANES * LANES;
+    max_columns(lanes, x, length / LANES, LANES);
+    memcpy(lanes + LANES, x + folded, (size_t)(length - folded) * sizeof(real));
+    max_columns(&largest, lanes, LANES + length - folded, 1);
+    return largest;
+}
+
 void KERNEL(reduce)(ad_stream *stream, const ad_reduce_task *task)
 {
     (void)stream;
     const real *in = task->in;
     real *out = task->out;
-    if (task->kind == AD_REDUCE_SUM && task->inner == 1 && task->length < LANES) {
+    if (task->kind == AD_REDUCE_SUM && task->inner == 1 && task->length < LANES &&
+        task->scale == 1) {
         WITH_NARROW(task->length, sum_short_rows, out, in, task->outer);
         return;
     }
     for (int64_t i = 0; i < task->outer;
          i++, in += task->length * task->inner, out += task->inner) {
-        if (task->kind == AD_REDUCE_MAX)
+        if (task->kind == AD_REDUCE_MAX && task->inner == 1 && task->length > 2 * LANES)
+            *out = max_row(in, task->length);
+        else if (task->kind == AD_REDUCE_MAX)
             max_columns(out, in, task->length, task->inner);
         else if (task->inner == 1)
-            *out = (real)sum_row(in, task->length);
+            *out = (real)(task->scale * sum_row(in, task->length));
         else
-            sum_columns(out, in, task->length, task->inner);
+            sum_columns(out, in, task->length, task->inner, task->scale);
     }
 }
 

@@ -77,17 +77,11 @@ void map(ad_stream *stream, const ad_map_task *t)
 }
 
 /* As integers, so that no bit pattern changes. */
-#if REAL_BITS == 64
-typedef uint64_t word;
-#else
-typedef uint32_t word;
-#endif
-
 void copy(ad_stream *stream, const ad_copy_task *t)
 {
     const locator source(t->shape, t->from_strides), target(t->shape, t->to_strides);
-    const word *from = (const word *)t->from;
-    word *to = (word *)t->to;
+    const real_bits *from = (const real_bits *)t->from;
+    real_bits *to = (real_bits *)t->to;
     launch(
         stream, count_of(t->shape), AT(i) { to[target(i)] = from[source(i)]; });
 }
@@ -130,12 +124,14 @@ void index(ad_stream *stream, const ad_index_task *task)
         });
     launch(
         stream, t.scatter ? t.table_rows * t.width : 0, AT(i) {
+            double sum = table[i];
             for (int64_t row = 0; row < t.count; row++) {
                 if (t.indices[row] < 0 || t.indices[row] >= t.table_rows)
-                    table[i] = NAN;
+                    sum = NAN;
                 else if (t.indices[row] == i / t.width)
-                    table[i] += rows[row * t.width + i % t.width];
+                    sum += rows[row * t.width + i % t.width];
             }
+            table[i] = (real)sum;
         });
 }
 
@@ -144,6 +140,7 @@ void index(ad_stream *stream, const ad_index_task *task)
 struct reduction {
     int64_t outer, length, inner;
     bool maximum;
+    double scale = 1;
 };
 
 struct stored_terms {
@@ -177,11 +174,11 @@ void reduce_terms(ad_stream *stream, reduction r, Term term, Result *out, bool a
             if (parts > 1)
                 partial[i] = result;
             else
-                out[i] = (Result)(accumulate ? out[i] + result : result);
+                out[i] = (Result)(accumulate ? out[i] + r.scale * result : r.scale * result);
         });
     if (parts > 1)
-        reduce_terms(stream, reduction{r.outer, parts, r.inner, r.maximum}, stored_terms{partial},
-                     out, accumulate);
+        reduce_terms(stream, reduction{r.outer, parts, r.inner, r.maximum, r.scale},
+                     stored_terms{partial}, out, accumulate);
 }
 
 /* a[i], times b[i] unless b is null. */
@@ -196,7 +193,8 @@ struct products_of {
 
 void reduce(ad_stream *stream, const ad_reduce_task *t)
 {
-    const reduction r = {t->outer, t->length, t->inner, t->kind == ad_reduce_task::AD_REDUCE_MAX};
+    const bool maximum = t->kind == ad_reduce_task::AD_REDUCE_MAX;
+    const reduction r = {t->outer, t->length, t->inner, maximum, maximum ? 1 : t->scale};
     reduce_terms(stream, r, products_of{(const real *)t->in, nullptr}, (real *)t->out, false);
 }
 

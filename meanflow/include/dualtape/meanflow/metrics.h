@@ -11,10 +11,14 @@ AD_BEGIN_API
 
 enum { MEANFLOW_MAX_KERNELS = 6 };
 
-/* exp(-gamma distance^2). A marginal kernel, for tori, is the mean of one such for each angle. */
+/* exp(-gamma distance^2). A marginal kernel, for tori, is the mean of one such for each angle.
+ *
+ * A chordal kernel takes the straight distance between the points' features in place of the
+ * geodesic one. Only that is positive definite on every manifold: otherwise unlike sets can score
+ * 0. */
 typedef struct {
     double gamma;
-    bool marginal;
+    bool marginal, chordal;
 } meanflow_kernel;
 
 typedef struct {
@@ -26,8 +30,8 @@ typedef struct {
  * clamped at 0. NaN after an error on the tape. */
 void meanflow_mmd(const manifold *space, const meanflow_kernels *kernels, ad_tensor x, ad_tensor y,
                   double *mmd);
-/* The gamma at which the kernel's mean over pairs of different rows of `points` is `mean`. Pairs of
- * equal points are left out if they alone would reach it. */
+/* The gamma at which the geodesic kernel's mean over pairs of different rows of `points` is `mean`.
+ * Pairs of equal points are left out if they alone would reach it. */
 double meanflow_kernel_scale(const manifold *space, ad_tensor points, double mean);
 
 /* What a draw compares with the test rows. Each takes its conditions from random training rows. */
@@ -48,9 +52,9 @@ typedef struct {
     meanflow_kernels kernels;
 } meanflow_comparison;
 
-/* Sets the kernels to the paper's (gamma 1), the coarse and the fine one (mean 0.3 and 0.03 over
- * 1,500 training rows at most), then on a torus their marginal forms. With `pairs`, it first
- * weights the conditions to count as much as the points. */
+/* Sets the kernels to the paper's (geodesic, gamma 1), the coarse and the fine one (chordal, mean
+ * 0.3 and 0.03 over 1,500 training rows at most), then on a torus their marginal forms. With
+ * `pairs`, it first weights the conditions to count as much as the points. */
 bool meanflow_choose_kernels(meanflow_comparison *comparison, bool pairs, meanflow_team *team,
                              ad_error *error);
 

@@ -19,9 +19,10 @@ typedef struct {
 } meanflow_batch;
 
 typedef struct {
-    ad_tensor rows;   /* [rows, 1] */
-    ad_tensor rival;  /* a second loss, or AD_NONE */
-    ad_tensor weight; /* a constant factor on `rows`, after the adaptive weight, or AD_NONE */
+    ad_tensor rows;  /* [rows, 1] */
+    ad_tensor rival; /* a second loss, or AD_NONE */
+    ad_tensor
+        weight; /* a constant factor after the adaptive weight: [rows, 1], one number or AD_NONE */
 } meanflow_loss;
 
 typedef meanflow_loss (*meanflow_loss_function)(const meanflow_batch *batch);
@@ -58,7 +59,7 @@ meanflow_derivative meanflow_differentiate(const meanflow_batch *batch, ad_tenso
 meanflow_loss meanflow_regress(const meanflow_batch *batch, ad_tensor z, ad_tensor u,
                                ad_tensor target);
 
-/* loss / stop_gradient(loss + offset)^power */
+/* loss / stop_gradient(loss + offset)^power. Unless the power is 0, a negative loss is an error. */
 ad_tensor meanflow_adaptive_weight(ad_tensor loss, double power, double offset);
 /* PCGrad joins g1 and g2 as factors[0] g1 + factors[1] g2. It needs g1.g1, g1.g2 and g2.g2. */
 void meanflow_pcgrad(const double products[3], double factors[2]);

@@ -33,7 +33,7 @@ typedef struct {
     meanflow_origin origin;
     manifold factors[MEANFLOW_MAX_FACTORS];
     meanflow_model *model;
-    int64_t step;   /* the last one taken */
+    int64_t step;   /* the last one taken; -1 if the checkpoint has lost its note */
     double seconds; /* spent in training steps */
     bool stored;    /* its settings are in a folder */
     unsigned long settings_checksum;

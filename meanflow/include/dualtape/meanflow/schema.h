@@ -48,7 +48,7 @@ typedef struct {
 /* Images have no columns or factors: every value has one offset and scale. */
 typedef struct {
     ad_shape shape; /* [height, width, channels]; rank 0 for a table */
-    bool bytes;     /* the values are whole numbers from 0 to 255 */
+    bool bytes;     /* the values are whole numbers from 0 to twice the scale: 255, or 1 */
     bool channels_first;
     double offset, scale;
 } meanflow_image_format;

@@ -3,7 +3,7 @@
 #ifndef DUALTAPE_MEANFLOW_SETTINGS_H
 #define DUALTAPE_MEANFLOW_SETTINGS_H
 
-#include <dualtape/ad.h>
+#include <dualtape/meanflow/data.h>
 
 AD_BEGIN_API
 
@@ -30,8 +30,11 @@ typedef struct {
     double label_dropout, guidance, kappa, guidance_from, guidance_to;
 } meanflow_settings;
 
-/* Those for tables. The preset "images" turns them into those for images. */
+/* Those for a table of a few columns. */
 meanflow_settings meanflow_default_settings(void);
+/* Those that suit this many training rows: the same, with the presets for images or for a table of
+ * that width. */
+meanflow_settings meanflow_settings_for(const meanflow_domain *domain, int64_t rows);
 /* Parses and range-checks one setting, as in ("time-inputs", "t,r"). */
 bool meanflow_set(meanflow_settings *settings, const char *name, const char *value,
                   ad_error *error);

@@ -8,7 +8,7 @@ AD_BEGIN_API
 
 typedef struct meanflow_team meanflow_team;
 
-/* How many processors this process may use. */
+/* How many processors this process may use, within its container's quota. */
 int meanflow_processors(void);
 
 /* The caller is the first member, so a team of 1 starts no thread. Size 0 means one for each

@@ -42,7 +42,7 @@ typedef struct {
 } meanflow_report;
 
 /* The most steps in a row that may be skipped. */
-enum { MEANFLOW_PATIENCE = 20 };
+enum { MEANFLOW_PATIENCE = NN_PATIENCE };
 
 /* Takes the step of this number, which counts from 1. `report` may be NULL. False on an error,
  * which includes lasting divergence; the trainer can then only be destroyed. */

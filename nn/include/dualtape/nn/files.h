@@ -24,6 +24,17 @@ typedef bool (*nn_writer)(FILE *stream, const void *context, ad_error *error);
  * pipe is written directly, and a NULL path means standard output. */
 bool nn_write_file(const char *path, nn_writer writer, const void *context, ad_error *error);
 
+typedef struct {
+    char text[4200];
+} nn_path;
+
+/* Where nn_write_file keeps a file until it is whole: .NAME.dualtape-PID.partial, beside the file
+ * or the one that it links to. A program that handles signals can remove it. */
+nn_path nn_temporary_path(const char *path);
+
+/* The value of an IEEE 754 half-precision number. */
+float nn_from_float16(uint16_t bits);
+
 /* ---- Safetensors ---- */
 
 /* A block in the layout of some nn_parameters. Its tensors are stored as prefix + name. */
@@ -38,14 +49,15 @@ bool nn_save(const char *path, const nn_parameters *parameters, const nn_group *
 
 typedef struct nn_archive nn_archive;
 
-/* Verifies the checksum, if the file has one. NULL on failure. */
+/* Verifies the checksum, unless the file has none or another program has reordered it. NULL on
+ * failure. */
 nn_archive *nn_archive_open(const char *path, ad_error *error);
 /* Accepts NULL. */
 void nn_archive_close(nn_archive *archive);
 /* "" if there is none. The archive owns the text. */
 const char *nn_archive_note(const nn_archive *archive);
-/* Fills the group's block. Each parameter must be present with its shape, as F32 or F64; otherwise
- * the block is not changed. */
+/* Fills the group's block. Each parameter must be present with its shape, as F16, BF16, F32 or F64;
+ * otherwise the block is not changed. */
 bool nn_archive_read(const nn_archive *archive, const nn_parameters *parameters, nn_group group,
                      ad_error *error);
 

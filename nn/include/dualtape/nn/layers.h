@@ -20,7 +20,8 @@ nn_linear nn_linear_declare(nn_parameters *parameters, nn_name name, int64_t in,
 ad_tensor nn_linear_apply(const nn_linear *layer, nn_weights weights, ad_tensor x,
                           ad_activation activation);
 
-/* weight [size, size, in, out] and bias [out], with size / 2 zeros of padding. */
+/* weight [size, size, in, out] and bias [out]. Each side is padded with (size - 1) / 2 zeros before
+ * it and size / 2 after it. */
 typedef struct {
     nn_parameter weight, bias;
     int64_t stride;

@@ -6,11 +6,15 @@
 
 AD_BEGIN_API
 
+/* Only the rate is required. */
 typedef struct {
     double rate;
-    int64_t warmup, steps; /* the rate rises in a line, then falls on a cosine until `steps` */
-    double final_share;    /* of the rate, at the end; 1 keeps it constant */
-    double beta1, beta2, epsilon, weight_decay;
+    /* The rate rises in a line, then falls on a cosine until `steps`. With 0 steps it stays. */
+    int64_t warmup, steps;
+    double final_share;  /* of the rate, at the end; 1 keeps it constant */
+    double beta1, beta2; /* if both are 0, 0.9 and 0.999 */
+    double epsilon;      /* 0 means 1e-8 */
+    double weight_decay;
     double clip;          /* the largest norm of the gradient; 0 for none */
     double average_decay; /* lower at first, at most (1 + step) / (10 + step) */
     /* Muon (Jordan et al., 2024) moves each map of at least 16 x 16 along its orthogonalised
@@ -28,14 +32,21 @@ typedef struct {
     const nn_parameters *parameters;
     ad_block weights, average;
     ad_block gradients, first_moment, second_moment;
+    int64_t *skipped_in_a_row; /* private */
 } nn_optimiser;
 
-/* Fill the first four fields and zero the rest before creating. */
+/* Fill the first four fields and zero the rest before creating. Senseless settings are refused. */
 bool nn_optimiser_create(nn_optimiser *optimiser, ad_error *error);
 void nn_optimiser_destroy(nn_optimiser *optimiser);
 
-/* Moves the weights against optimiser->gradients, and zeroes those. If the gradient is not finite,
- * only zeroes it and returns false. Other errors go to the tape. */
+/* The most steps in a row that may be skipped. */
+enum { NN_PATIENCE = 20 };
+
+/* Moves the weights against optimiser->gradients, and zeroes those. Returns whether they moved.
+ *
+ * If the gradient is not finite, or its square would not be, the step is skipped: it only zeroes
+ * the gradient. Errors go to the tape. They include NN_PATIENCE skipped steps in a row, a shorter schedule
+ * whose steps were all skipped, and a step after the schedule has brought the rate to 0. */
 bool nn_optimiser_step(const nn_optimiser *optimiser, ad_tape *tape, int64_t step);
 /* The same for one of `parts` disjoint parts of the weights, which threads can take at once. `norm`
  * is that of the whole gradient. */

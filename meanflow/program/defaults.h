@@ -1,0 +1,11 @@
+/* From a command line, and the data, to a new run's settings. */
+#ifndef PROGRAM_DEFAULTS_H
+#define PROGRAM_DEFAULTS_H
+
+#include "data/dataset.h"
+
+/* The defaults that suit the data, then each --preset, then the user's options. With NULL
+ * data it only checks what it can before the data is read. */
+bool choose_settings(invocation *call, const dataset *data, meanflow_settings *settings);
+
+#endif

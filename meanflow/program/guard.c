@@ -1,0 +1,145 @@
+#include "guard.h"
+#include "data/images.h"
+#include "data/png_file.h"
+#include "run_folder.h"
+#include "signals.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+void guard_destroy(file_guard *guard)
+{
+    for (int i = 0; i < guard->count; i++)
+        free(guard->inputs[i].path);
+    free(guard->inputs);
+    *guard = (file_guard){0};
+}
+
+static bool add_input(file_guard *guard, const char *path, int64_t checksum, ad_error *error)
+{
+    guarded_input *grown = reallocarray(guard->inputs, (size_t)guard->count + 1, sizeof *grown);
+    if (!grown)
+        return ad_error_set(error, "out of memory for the list of inputs");
+    guard->inputs = grown;
+    grown[guard->count] = (guarded_input){duplicate(path, error), checksum};
+    return grown[guard->count++].path != NULL;
+}
+
+bool guard_input(file_guard *guard, const char *path, ad_error *error)
+{
+    if (!file_exists(path) || is_builtin(path) || is_run(path))
+        return true;
+    for (int i = 0; i < guard->count; i++)
+        if (is_same_file(path, guard->inputs[i].path))
+            return true;
+    return add_input(guard, path, -1, error);
+}
+
+bool guard_data_of(file_guard *guard, const meanflow_run *run, ad_error *error)
+{
+    guard->image = run->schema.image.shape;
+    for (int i = 0; i < MEANFLOW_FILES; i++) {
+        const char *path = run->origin.paths[i];
+        if (path && !is_builtin(path) && !add_input(guard, path, run->origin.checksums[i], error))
+            return false;
+    }
+    return true;
+}
+
+bool begins_with(const char *path, const char *text)
+{
+    char start[256];
+    int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (file < 0)
+        return false;
+    ssize_t length = read(file, start, sizeof start);
+    close(file);
+    return length >= (ssize_t)strlen(text) && memcmp(start, text, strlen(text)) == 0;
+}
+
+/* ---- Rule 1 ---- */
+
+/* A run's data that is no longer where it was is known by its name. */
+static bool is_input(const guarded_input *input, const char *path)
+{
+    return is_same_file(path, input->path) || (!file_exists(input->path) && file_exists(path) &&
+                                               same(file_name(path), file_name(input->path)));
+}
+
+/* Whether the path, which need not exist, leads into the input at any depth. */
+static bool lies_in(const guarded_input *input, const char *path)
+{
+    meanflow_path_name existing = folder_of(path), full;
+    while (!file_exists(existing.text) && strchr(existing.text, '/'))
+        existing = folder_of(existing.text);
+    if (!realpath(file_exists(existing.text) ? existing.text : ".", full.text))
+        return false;
+    for (; !is_input(input, full.text); full = folder_of(full.text))
+        if (same(full.text, "/"))
+            return false;
+    return folder_would_read(full.text, file_name(path));
+}
+
+/* No picture of ours has just the size of one image. */
+static bool is_training_image(const file_guard *guard, const char *path)
+{
+    png_form form;
+    return guard->image.rank > 0 && png_read_form(path, &form, NULL) &&
+           form.height == guard->image.dims[0] && form.width == guard->image.dims[1];
+}
+
+/* Under another name, a run's data is known by its contents. */
+static bool check_contents(const file_guard *guard, const char *path, bool *is_data,
+                           ad_error *error)
+{
+    struct stat status;
+    bool has_checksums = false;
+    for (int i = 0; i < guard->count; i++)
+        has_checksums |= guard->inputs[i].checksum >= 0;
+    if (!has_checksums || stat(path, &status) != 0 || !S_ISREG(status.st_mode) ||
+        status.st_size == 0)
+        return true;
+    int64_t checksum;
+    if (!checksum_of_file(path, &checksum, error))
+        return ad_error_prefix(error, "cannot tell whether the output is the run's data");
+    for (int i = 0; i < guard->count; i++)
+        *is_data |= guard->inputs[i].checksum == checksum;
+    *is_data |= is_training_image(guard, path);
+    return true;
+}
+
+static bool spares_inputs(const file_guard *guard, const char *path, bool in_a_run, ad_error *error)
+{
+    bool is_data = false;
+    for (const guarded_input *input = guard->inputs; input < guard->inputs + guard->count;
+         input++) {
+        is_data |= is_input(input, path);
+        /* The reader of a folder passes over the runs in it. */
+        bool is_passed_over = in_a_run && !is_input(input, folder_of(path).text);
+        if (!is_passed_over && lies_in(input, path))
+            return ad_error_set(error,
+                                "%s lies among the images that are an input of this run; "
+                                "write elsewhere",
+                                path);
+    }
+    if (!is_data && !in_a_run && !check_contents(guard, path, &is_data, error))
+        return false;
+    return !is_data || ad_error_set(error, "%s is an input of this run; write elsewhere", path);
+}
+
+bool may_write(const file_guard *guard, const char *path, recogniser is_ours, ad_error *error)
+{
+    if (!spares_inputs(guard, path, is_ours == is_made_by_its_run, error))
+        return false;
+    if (!is_ours && is_reserved_by_a_run(path))
+        return ad_error_set(error, "%s is an input of this run, or of another; write elsewhere",
+                            path);
+    if (is_ours && file_exists(path) && !is_ours(path))
+        return ad_error_set(error,
+                            "%s is in the way, and does not look like a file that this "
+                            "program made; move it, or choose another --out",
+                            path);
+    expect_write(path);
+    return true;
+}
