@@ -14,8 +14,12 @@ static bool print_samples(meanflow_generator *generator, char **values, int coun
         return ad_error_set(error, "this needs a small table's run, and its %d given values",
                             (int)schema->given);
     double given[MOST], row[MOST];
-    for (int i = 0; i < count; i++)
-        given[i] = strtod(values[i], NULL);
+    for (int i = 0; i < count; i++) {
+        char *end;
+        given[i] = strtod(values[i], &end);
+        if (end == values[i] || *end != '\0')
+            return ad_error_set(error, "'%s' is not a number", values[i]);
+    }
 
     for (uint64_t seed = 0; seed < 3; seed++) {
         meanflow_request request = {.count = 1, .seed = seed, .given = count > 0 ? given : NULL};

@@ -38,6 +38,7 @@ static ad_tensor ring(ad_tape *tape, ad_key key)
     return ad_concat((ad_tensor[]){around, ad_full(tape, AD_F32, AD_SHAPE(BATCH, 1), 0.8)}, 2, -1);
 }
 
+/* Resetting the tape clears its error, so the loop looks first. That also catches lasting NaNs. */
 static void train(ad_tape *tape, const nn_optimiser *optimiser)
 {
     for (int64_t step = 1; step <= STEPS && !ad_tape_error(tape); step++) {
@@ -72,13 +73,7 @@ int main(void)
     nn_parameters parameters = {0};
     nn_mlp_declare(&mlp, &parameters, nn_named("mlp"), 5, 64, 3, 3);
     nn_optimiser optimiser = {
-        .settings = {.rate = 5e-3,
-                     .warmup = 50,
-                     .steps = STEPS,
-                     .beta1 = 0.9,
-                     .beta2 = 0.99,
-                     .epsilon = 1e-8,
-                     .clip = 1},
+        .settings = {.rate = 5e-3, .warmup = 50, .steps = STEPS, .clip = 1},
         .parameters = &parameters,
     };
     ad_error error;
@@ -89,9 +84,10 @@ int main(void)
         nn_optimiser_create(&optimiser, &error);
     if (ok) {
         train(tape, &optimiser);
-        printf("mean height of one-step samples: %.1f\n",
-               height_of_samples((nn_weights){.tape = tape, .block = optimiser.weights}));
+        double height = height_of_samples((nn_weights){.tape = tape, .block = optimiser.weights});
         ok = ad_tape_ok(tape, &error);
+        if (ok)
+            printf("mean height of one-step samples: %.1f\n", height);
     }
     if (!ok)
         fprintf(stderr, "%s\n", error.message);

@@ -128,14 +128,14 @@ static bool spares_inputs(const file_guard *guard, const char *path, bool in_a_r
     return !is_data || ad_error_set(error, "%s is an input of this run; write elsewhere", path);
 }
 
-bool may_write(const file_guard *guard, const char *path, recogniser is_ours, ad_error *error)
+bool may_write(const file_guard *guard, const char *path, output kind, ad_error *error)
 {
-    if (!spares_inputs(guard, path, is_ours == is_made_by_its_run, error))
+    if (!spares_inputs(guard, path, kind.of_a_run, error))
         return false;
-    if (!is_ours && is_reserved_by_a_run(path))
+    if (kind.named_by_user && is_reserved_by_a_run(path))
         return ad_error_set(error, "%s is an input of this run, or of another; write elsewhere",
                             path);
-    if (is_ours && file_exists(path) && !is_ours(path))
+    if (!kind.named_by_user && !kind.is_ours && file_exists(path))
         return ad_error_set(error,
                             "%s is in the way, and does not look like a file that this "
                             "program made; move it, or choose another --out",

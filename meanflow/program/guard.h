@@ -27,13 +27,19 @@ void guard_destroy(file_guard *guard);
 bool guard_input(file_guard *guard, const char *path, ad_error *error);
 bool guard_data_of(file_guard *guard, const meanflow_run *run, ad_error *error);
 
-/* Tells, by its contents, whether a file is one that this program made. */
-typedef bool (*recogniser)(const char *path);
-/* Whether the file's first bytes are this text, of 256 bytes at most. */
+/* Whether the file's first bytes are this text, of 256 bytes at most. Most of our files are known
+ * so. */
 bool begins_with(const char *path, const char *text);
 
-/* False, with the reason, unless the rule allows it. `is_ours` is NULL if the user named the file.
- */
-bool may_write(const file_guard *guard, const char *path, recogniser is_ours, ad_error *error);
+typedef struct {
+    bool named_by_user;
+    bool is_ours;  /* otherwise: whether we made the file that is there, if one is */
+    bool of_a_run; /* it is one of a run's own files */
+} output;
+
+#define NAMED_BY_USER ((output){.named_by_user = true})
+
+/* False, with the reason, unless the rule allows it. */
+bool may_write(const file_guard *guard, const char *path, output kind, ad_error *error);
 
 #endif

@@ -33,7 +33,7 @@ bool is_run(const char *folder)
 
 static bool is_written_for(const char *name, bool images)
 {
-    return !same(name, images ? ROWS_FILE : PREVIEW_FILE);
+    return images ? !same(name, ROWS_FILE) : !same(name, PREVIEW_FILE);
 }
 
 bool is_reserved_by_a_run(const char *path)
@@ -46,11 +46,11 @@ bool is_reserved_by_a_run(const char *path)
     return false;
 }
 
-bool is_made_by_its_run(const char *path)
+/* Which of the run_files a sound run in this folder has made. */
+static void find_own_files(const char *folder, bool own[LENGTH(run_files)])
 {
     nn_mapping file;
-    if (!nn_map(&file, meanflow_file_in(folder_of(path).text, MEANFLOW_SETTINGS_FILE).text, NULL))
-        return false;
+    nn_map(&file, meanflow_file_in(folder, MEANFLOW_SETTINGS_FILE).text, NULL);
     json_t *root = json_loadb((const char *)file.bytes, file.size, 0, NULL);
     nn_unmap(&file);
     const json_t *image = json_object_get(json_object_get(root, "schema"), "image");
@@ -58,8 +58,9 @@ bool is_made_by_its_run(const char *path)
                     json_object_get(root, "settings") && json_object_get(root, "origin");
     bool images = json_array_size(json_object_get(image, "shape")) > 0;
     json_decref(root);
-    return is_sound && is_written_for(file_name(path), images) &&
-           (!same(file_name(path), LOG_FILE) || is_log(path));
+    for (int i = 0; i < LENGTH(run_files); i++)
+        own[i] = is_sound && is_written_for(run_files[i], images) &&
+                 (!same(run_files[i], LOG_FILE) || is_log(meanflow_file_in(folder, LOG_FILE).text));
 }
 
 /* ---- The lock. It is on a file, since NFS does not share a lock on a folder. ---- */
@@ -148,11 +149,11 @@ static bool move_out_of_draft(run_folder *folder, ad_error *error)
 
 bool run_folder_publish(run_folder *folder, ad_error *error)
 {
-    for (int i = 0; i < LENGTH(run_files); i++) {
-        meanflow_path_name old = meanflow_file_in(folder->path, run_files[i]);
-        if (!has_file(folder->work.text, run_files[i]) && is_made_by_its_run(old.text))
-            unlink(old.text);
-    }
+    bool own[LENGTH(run_files)];
+    find_own_files(folder->path, own);
+    for (int i = 0; i < LENGTH(run_files); i++)
+        if (own[i] && !has_file(folder->work.text, run_files[i]))
+            unlink(meanflow_file_in(folder->path, run_files[i]).text);
     return move_out_of_draft(folder, error);
 }
 
@@ -186,10 +187,12 @@ static bool take_over(run_folder *folder, int *visible, ad_error *error)
 
 bool may_write_run(const run_folder *folder, const file_guard *guard, bool images, ad_error *error)
 {
+    bool own[LENGTH(run_files)];
+    find_own_files(folder->path, own);
     for (int i = 0; i < LENGTH(run_files); i++) {
         meanflow_path_name path = meanflow_file_in(folder->path, run_files[i]);
-        bool is_touched = is_written_for(run_files[i], images) || is_made_by_its_run(path.text);
-        if (is_touched && !may_write(guard, path.text, is_made_by_its_run, error))
+        if ((own[i] || is_written_for(run_files[i], images)) &&
+            !may_write(guard, path.text, (output){.is_ours = own[i], .of_a_run = true}, error))
             return false;
         expect_write(meanflow_file_in(draft_of(folder).text, run_files[i]).text);
     }

@@ -15,8 +15,6 @@
 bool is_run(const char *folder);
 /* Whether the path has the name of a run's file, in a run's folder. It need not exist. */
 bool is_reserved_by_a_run(const char *path);
-/* A recogniser: whether the file is one that the sound run in its folder has written. */
-bool is_made_by_its_run(const char *path);
 
 typedef struct {
     const char *path;

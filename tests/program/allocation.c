@@ -128,6 +128,7 @@ TEST_EACH(every_failed_allocation_ends_in_an_error_or_a_whole_result, 3)
     ck_assert_int_gt(expected.size, 50);
     long failures = 0;
     for (long allocation = 1; reached; allocation++) {
+        const bytes before = contents_of("run/checkpoint.safetensors");
         int status = run_failing(command, allocation, &reached);
         const bytes message = contents_of("err");
         bool is_clear = status == 1 && (strstr(message.text, "memory") ||
@@ -135,7 +136,10 @@ TEST_EACH(every_failed_allocation_ends_in_an_error_or_a_whole_result, 3)
         if (status != 0 && !is_clear)
             ck_abort_msg("allocation %ld: status %d: %.1500s", allocation, status, message.text);
         /* After an error too, the run or the samples that were there are whole. */
-        if ((status == 0 || _i < 2) && strcmp(result_of(command).text, expected.text) != 0)
+        const bytes after = contents_of("run/checkpoint.safetensors");
+        bool is_to_check =
+            status == 0 || _i == 1 || memcmp(before.text, after.text, sizeof after.text) != 0;
+        if (is_to_check && strcmp(result_of(command).text, expected.text) != 0)
             ck_abort_msg("allocation %ld: status %d, and another result", allocation, status);
         failures += status != 0;
     }

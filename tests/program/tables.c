@@ -51,6 +51,8 @@ static const char *const with_headers[] = {
     "C,%\n\n1.5,-2\n3,40\n",
     "# made by gmx\n@    title \"E\"\n@    xaxis  label \"a\"\n@TYPE xy\n@ s0 legend \"b\"\n  1.5  "
     "-2\n  3  40\n&\n",
+    "a,b\n-,-\n1.5,\xE2\x88\x92"
+    "2\n3,40\n",
     "who,a,b\n@ann,1.5,-2\n@bob,3,40\n",
 };
 

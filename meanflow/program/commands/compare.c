@@ -164,14 +164,10 @@ static bool write_json(FILE *stream, const void *value, ad_error *error)
            ad_error_set(error, "out of memory for a report");
 }
 
-static bool is_record(const char *path)
-{
-    return begins_with(path, "{\n \"train\": [");
-}
-
 static bool write_record(const trial *t)
 {
-    return may_write(t->call->guard, t->record.text, is_record, t->call->error) &&
+    output kind = {.is_ours = begins_with(t->record.text, "{\n \"train\": [")};
+    return may_write(t->call->guard, t->record.text, kind, t->call->error) &&
            nn_write_file(t->record.text, write_json, t->stored, t->call->error);
 }
 
@@ -342,19 +338,16 @@ static bool run_plan(invocation *call, results *r, int64_t seeds)
 }
 
 /* A chart has no text to know it by, but is always written after its table. */
-static bool is_chart(const char *path)
-{
-    return is_records_table(meanflow_file_in(folder_of(path).text, "table.csv").text);
-}
-
 static bool may_write_summaries(const invocation *call, const char *folder)
 {
-    return may_write(call->guard, meanflow_file_in(folder, "table.csv").text, is_records_table,
+    const meanflow_path_name csv = meanflow_file_in(folder, "table.csv"),
+                             markdown = meanflow_file_in(folder, "table.md");
+    const output with_table = {.is_ours = is_records_table(csv.text)};
+    return may_write(call->guard, csv.text, with_table, call->error) &&
+           may_write(call->guard, meanflow_file_in(folder, "chart.png").text, with_table,
                      call->error) &&
-           may_write(call->guard, meanflow_file_in(folder, "table.md").text, is_markdown_table,
-                     call->error) &&
-           may_write(call->guard, meanflow_file_in(folder, "chart.png").text, is_chart,
-                     call->error);
+           may_write(call->guard, markdown.text,
+                     (output){.is_ours = is_markdown_table(markdown.text)}, call->error);
 }
 
 static bool run(invocation *call)

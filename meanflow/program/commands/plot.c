@@ -40,7 +40,7 @@ static bool run(invocation *call)
     bool ok =
         sampler_of(call, &sampling) && option_integer(call, "nfe", 1, INT32_MAX, &sampling.calls) &&
         option_integer(call, "count", 1, 100000, &count) && session_open(&s, call, false) &&
-        may_write(call->guard, path, NULL, call->error) &&
+        may_write(call->guard, path, NAMED_BY_USER, call->error) &&
         (meanflow_resolve_sampling(s.run.model, &sampling, call->error) || blame_usage(call)) &&
         log_read(&log, call->operands[0], INT64_MAX, call->error);
     if (ok && option_given(call, "curves"))

@@ -236,7 +236,7 @@ static bool write_samples(invocation *call, sampling *s)
     if (path && strchr(file_name(path), '.') && !picture && !has_extension(path, "npy") &&
         !has_extension(path, "csv") && !has_extension(path, "txt"))
         return misuse(call, "samples are written as .csv, .npy, .png, .svg or .pdf");
-    if (path && !may_write(call->guard, path, NULL, error))
+    if (path && !may_write(call->guard, path, NAMED_BY_USER, error))
         return false;
     if (!meanflow_resolve_sampling(meanflow_generator_run(s->generator)->model,
                                    &s->request.sampling, error))

@@ -1,6 +1,7 @@
 /* From a text table's cells to its numbers. */
 #include "table.h"
 
+#include <ctype.h>
 #include <strings.h>
 
 static const char digits[] = "0123456789";
@@ -9,6 +10,9 @@ double parse_cell(const char *cell, char decimal)
 {
     static const char *const missing[] = {"",    "NA",   "N/A",  "#N/A", "<NA>",
                                           "NaN", "-NaN", "null", "None", "?"};
+    if (strncmp(cell, "\xE2\x88\x92", 3) == 0 &&
+        isdigit((unsigned char)cell[3])) /* a typeset minus */
+        return -parse_cell(cell + 3, decimal);
     char number[64];
     size_t length = strspn(cell, decimal == ',' ? "0123456789+-eED," : "0123456789+-eED.");
     if (length > 0 && length < sizeof number && cell[length] == '\0' && cell[length - 1] != ',') {

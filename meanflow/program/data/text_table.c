@@ -202,7 +202,7 @@ static bool is_units(const layout *l, const record *r)
             continue;
         if (!is_unit(cell) || (is_number(cell) && !same(cell, "1")))
             return false;
-        has_word |= strspn(cell, "-.1") < strlen(cell);
+        has_word |= !same(cell, "1");
     }
     return has_word;
 }

@@ -188,7 +188,7 @@ bool evaluate_images(const evaluation *e, dataset *data, const char *labels,
     meanflow_path_name cached;
     ok = ok && (classifier_path || cached_path(e, data, &cached));
     const char *path = classifier_path ? classifier_path : cached.text;
-    ok = ok && (file_exists(path) || may_write(e->guard, path, NULL, e->error));
+    ok = ok && (file_exists(path) || may_write(e->guard, path, NAMED_BY_USER, e->error));
     meanflow_model *classifier =
         ok ? classifier_open(path, &domain, &training, e->team, e->error) : NULL;
     ok = classifier && judge_all(e, classifier, &training, &test);

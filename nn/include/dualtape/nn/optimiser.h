@@ -45,8 +45,8 @@ enum { NN_PATIENCE = 20 };
 /* Moves the weights against optimiser->gradients, and zeroes those. Returns whether they moved.
  *
  * If the gradient is not finite, or its square would not be, the step is skipped: it only zeroes
- * the gradient. Errors go to the tape. They include NN_PATIENCE skipped steps in a row, a shorter schedule
- * whose steps were all skipped, and a step after the schedule has brought the rate to 0. */
+ * the gradient. Errors go to the tape. They include NN_PATIENCE skipped steps in a row, skipping
+ * every step of a shorter schedule, and a step after the schedule has brought the rate to 0. */
 bool nn_optimiser_step(const nn_optimiser *optimiser, ad_tape *tape, int64_t step);
 /* The same for one of `parts` disjoint parts of the weights, which threads can take at once. `norm`
  * is that of the whole gradient. */
