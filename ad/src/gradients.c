@@ -105,6 +105,11 @@ static bool came_too_late(ad_tensor y, ad_tensor x)
             return true;
         node = ad_node_at(x.tape, node->call.in[0].slot);
     }
+    for (uint32_t slot = 0; node->parameter && slot <= y.slot; slot++) {
+        const ad_node *other = ad_node_at(x.tape, slot);
+        if (overlap_of(node, other).count > 0 && was_computed_from(y, other->call.out))
+            return node->call.out.slot != x.slot;
+    }
     return false;
 }
 

@@ -6,6 +6,7 @@
 
 /* The defaults that suit the data, then each --preset, then the user's options. With NULL
  * data it only checks what it can before the data is read. */
-bool choose_settings(invocation *call, const dataset *data, meanflow_settings *settings);
+bool choose_settings(invocation *call, const dataset *data, const meanflow_schema *schema,
+                     meanflow_settings *settings);
 
 #endif

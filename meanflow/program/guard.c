@@ -115,7 +115,7 @@ static bool spares_inputs(const file_guard *guard, const char *path, bool in_a_r
     for (const guarded_input *input = guard->inputs; input < guard->inputs + guard->count;
          input++) {
         is_data |= is_input(input, path);
-        /* The reader of a folder passes over the runs in it. */
+        /* The reader of a folder passes over the previews of the runs in it. */
         bool is_passed_over = in_a_run && !is_input(input, folder_of(path).text);
         if (!is_passed_over && lies_in(input, path))
             return ad_error_set(error,

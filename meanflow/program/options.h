@@ -34,6 +34,8 @@ struct invocation {
     struct {
         const char *name, *value;
     } given[MOST_OPTIONS];
+    int shared; /* the first this many options are for every case of a comparison, so this one may
+                   ignore them */
     file_guard *guard; /* it gains the operands and the options that are inputs */
     bool misused;      /* the error is one of usage */
     ad_error *error;

@@ -68,7 +68,7 @@ static void wide_declare(void *memory, nn_parameters *parameters, const meanflow
                                      GAIN_WIDTH, 4);
     layers->mixed_gains =
         nn_linear_declare(parameters, nn_named("mixed_gains"), GAIN_WIDTH, rank, 1);
-    layers->down = nn_linear_declare(parameters, nn_named("down"), in, rank, 1);
+    layers->down = nn_linear_declare(parameters, nn_named("down"), in, rank, 0.1);
     layers->up = nn_linear_declare(parameters, nn_named("up"), rank, out, 0);
     layers->direct = in == out;
     if (layers->direct)

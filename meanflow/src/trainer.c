@@ -247,12 +247,12 @@ static bool create_blocks(meanflow_trainer *trainer, ad_error *error)
     const meanflow_settings *s = &model->settings;
     const ad_block weights = model->weights;
     trainer->optimiser = (nn_optimiser){
-        .settings = {.rate = fmax(s->rate, DBL_MIN), /* a rate of 0 is meant here, not forgotten */
+        .settings = {.rate = fmax(s->rate, DBL_MIN), /* here a 0 is meant, not forgotten */
                      .warmup = s->warmup,
                      .steps = s->steps,
                      .final_share = s->final_rate,
                      .beta1 = 0.9,
-                     .beta2 = s->beta2,
+                     .beta2 = fmax(s->beta2, DBL_MIN),
                      .weight_decay = s->weight_decay,
                      .clip = s->clip,
                      .average_decay = s->ema,

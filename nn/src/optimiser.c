@@ -21,7 +21,7 @@ static ad_adamw update_at(const nn_optimiser_settings *s, int64_t step, double n
     bool has_betas = s->beta1 != 0 || s->beta2 != 0;
     return (ad_adamw){.rate = nn_rate_at(s, step),
                       .beta1 = has_betas ? s->beta1 : 0.9,
-                      .beta2 = has_betas ? s->beta2 : 0.999,
+                      .beta2 = s->beta2 != 0 ? s->beta2 : 0.999,
                       .epsilon = s->epsilon,
                       .weight_decay = s->weight_decay,
                       .step = step,

@@ -81,6 +81,8 @@ TEST(a_parameter_can_be_fetched_again_to_differentiate_by)
     ASSERT_VALUES(ad_grad(loss, both, AD_OFF_TAPE), 0, 6, 0);
     ASSERT_VALUES(ad_grad(ad_sum_all(ad_square(both)), weight(), AD_OFF_TAPE), 0, 2);
     ASSERT_VALUES(ad_grad(ad_grad(loss, weight(), AD_ON_TAPE), weight(), AD_OFF_TAPE), 0, 6);
+    ad_grad(loss, ad_variable(weight()), AD_OFF_TAPE);
+    ASSERT_TAPE_ERROR("the tensor that it was made of");
 }
 
 TEST(a_variable_that_comes_too_late_is_an_error)
@@ -93,12 +95,13 @@ TEST(a_variable_that_comes_too_late_is_an_error)
     ASSERT_TAPE_ERROR("call ad_variable first");
 }
 
-TEST(an_optimiser_needs_only_a_rate)
+TEST_EACH(an_optimiser_needs_only_a_rate, 2)
 {
-    ASSERT_OK(create((nn_optimiser_settings){.rate = 0.01}));
+    ASSERT_OK(create((nn_optimiser_settings){.rate = 0.01, .beta1 = 0.9 * _i}));
     for (int64_t step = 1; step <= 50; step++)
         ck_assert(take_step(step, 7));
     ASSERT_VALUES(block_values(optimiser.weights), 1e-5, 0.5, 1);
+    ASSERT_VALUES(block_values(optimiser.second_moment), 1e-4, 49 * (1 - pow(0.999, 50)), 0);
 }
 
 TEST(senseless_optimisers_are_refused)

@@ -176,6 +176,9 @@ TEST(an_option_is_used_or_refused)
           "meanflow compare grasps --out c --case 'a: --given x --given y'");
     FAILS(2, "--class is given twice", "meanflow sample r -n 1 --class a --class b");
     FAILS(2, "--dropout would have no effect", "meanflow train spiral --out r --dropout 0.9");
+    FAILS(2, "--angles would have no effect", "meanflow train clusters --out r --angles degrees");
+    RUNS("meanflow compare clusters --out c --train '--jump-share 0.5 " TINY
+         "' --eval '--draws 2 --rows 9'");
     FAILS(2, "--heads would have no effect", "meanflow train spiral --out r --heads 7");
     FAILS(2, "--robustness would have no effect",
           "meanflow train spiral --out r --method fm --robustness 1");

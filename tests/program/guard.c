@@ -96,6 +96,8 @@ TEST(a_run_may_lie_among_its_pictures)
          " && test -s pictures/run/preview.png && meanflow train --resume pictures/run");
     ASSERT_CONTAINS(err, "rows: 4 for training");
     SPARES("among the images", "meanflow train pictures --out pictures --overwrite " TINY_DIT);
+    RUNS("cd home; meanflow train pictures --out pictures/a --overwrite " TINY_DIT
+         " && meanflow train --resume pictures/a");
     SPARES("among the images", "meanflow compare pictures --out pictures/new/c");
 }
 

@@ -53,6 +53,10 @@ static const char *const with_headers[] = {
     "-2\n  3  40\n&\n",
     "a,b\n-,-\n1.5,\xE2\x88\x92"
     "2\n3,40\n",
+    "Floods, 1985\n\na,b\n1.5,-2\n3,40\n",
+    "Floods, 1985 on\n\n# a,b\n1.5,-2\n3,40\n",
+    "a,b\r\r\nmg/dL,beats/min\r\r\n1.5,-2\r\r\n3,40\r\r\n",
+    "#####,#####\na,b\n1.5,-2\n#TODO!\n3,40\n",
     "who,a,b\n@ann,1.5,-2\n@bob,3,40\n",
 };
 
@@ -105,9 +109,15 @@ TEST(totals_are_known_by_their_values)
     }
     write_text("t.csv", text);
     RUNS("meanflow inspect t.csv");
-    ASSERT_CONTAINS(err, "left out line 8");
+    ASSERT_CONTAINS(err, "left out lines 8, 9");
     RUNS("meanflow inspect t.csv --last-row 8 --columns wait");
     ASSERT_CONTAINS(out, "rows: 6 for");
+
+    ASSERT_OK(
+        parse("kind,wait\na,1\na,2\na Total,3\nb,4\nb,4\nb Total,8\nAll,11\n,\nSource: survey,\n"));
+    ASSERT_VALUES(column_named("wait"), 0, 1, 2, 4, 4);
+    ASSERT_OK(parse("size\n128\n256\n512\n1024\n2048\n4096\n8192\n16384\n32768\n65536\n"));
+    ck_assert_int_eq(t.rows, 10);
 
     /* Small counts often add up by chance. */
     for (int64_t seed = 0; seed < 300; seed++) {
@@ -179,7 +189,7 @@ TEST(doubt_and_damage_are_named)
         {"sample,400,410\nA,0.15,0.25\nB,0.11,0.22\n", "line 1 may be a header or a row"},
         {"name,2019,2020\nA,5,7\nB,9,8\n", "line 1 may be a header or a row"},
         {"0\n0.1\n0.2\n", "line 1 may be a header or a row"},
-        {"name,x\na,1\nb,2\nTotal,3\n", "line 4 is a total"},
+        {"name,x\na,1\nb,2\nTotal,4\n", "line 4 is a total"},
         {"# nothing\n", "no rows of numbers"},
         {"  \n#", "no rows of numbers"},
     };

@@ -167,9 +167,10 @@ typedef struct {
     real inverse_deviation;
 } norm_row;
 
+/* In halves, so that no difference overflows. */
 REAL_FUNCTION real normalised(norm_row row, int64_t j)
 {
-    return ((row.x[j] - row.mean) - row.mean_rest) * row.inverse_deviation;
+    return ((row.x[j] / 2 - row.mean / 2) - row.mean_rest / 2) * (2 * row.inverse_deviation);
 }
 
 /* One pass in float64, in which no float32 square overflows. Measuring from the first element

@@ -1,6 +1,7 @@
 /* Trains and evaluates every case on every data set, through the commands that a user would run. */
 #include "commands.h"
 #include "comparison/results.h"
+#include "defaults.h"
 #include "evaluation.h"
 #include "log.h"
 #include "ranks.h"
@@ -34,6 +35,7 @@ static const option options[] = {
 typedef struct {
     char *words[MOST_OPTIONS];
     int count;
+    int shared;   /* its first options, which every case has */
     json_t *text; /* the words, to compare with those of an earlier run */
 } line;
 
@@ -81,6 +83,7 @@ typedef struct {
 static bool parse_line(parsed_line *parsed, invocation *outer, const command *c, const line *l)
 {
     parsed->call = within(outer, c);
+    parsed->call.shared = l->shared;
     memcpy(parsed->words, l->words, sizeof l->words);
     return parse_options(&parsed->call, l->count, parsed->words, true) || blame_usage(outer);
 }
@@ -94,7 +97,10 @@ static bool add_part(line *l, invocation *outer, const command *c, const char *t
     char *words[MOST_OPTIONS] = {l->words[0]};
     memcpy(words + 1, l->words + first, (size_t)(l->count - first) * sizeof(char *));
     invocation part = within(outer, c);
-    return parse_options_only(&part, 1 + l->count - first, words, false) || blame_usage(outer);
+    if (!parse_options_only(&part, 1 + l->count - first, words, false))
+        return blame_usage(outer);
+    l->shared = text == option_text(outer, "train") ? part.count : l->shared;
+    return true;
 }
 
 /* ---- One run ---- */
@@ -122,11 +128,11 @@ static void extend_file_name(phrase *file, const char *name)
 static bool add_seed(trial *t)
 {
     parsed_line so_far;
-    int64_t first = 0;
+    meanflow_settings settings;
     if (!parse_line(&so_far, t->call, &train_command, &t->train) ||
-        !option_integer(&so_far.call, "seed", 0, 1000000000000000, &first))
+        !choose_settings(&so_far.call, NULL, NULL, &settings))
         return blame_usage(t->call);
-    t->seed += first;
+    t->seed += settings.seed;
     phrase word = {""};
     extend(&word, "--seed=%lld", (long long)t->seed);
     return add_word(&t->train, word.text, t->call->error);

@@ -215,7 +215,7 @@ static bool read_conditions(invocation *call, sampling *s, int64_t *count)
     if (!path)
         return true;
     dialect d;
-    if (!dialect_of(call, &d) ||
+    if (!dialect_of_every_row(call, &d) ||
         !given_file_open(&s->conditions, meanflow_generator_run(s->generator), call->operands[0],
                          path, d, !s->request.label, call->error))
         return false;

@@ -24,7 +24,7 @@ static bool run(invocation *call)
     source rows = {0};
     source_options file = {call->operands[1], option_text(call, "label")};
     bool ok =
-        dialect_of(call, &file.dialect) && session_open(&s, call, false) &&
+        dialect_of_every_row(call, &file.dialect) && session_open(&s, call, false) &&
         (s.run.schema.image.shape.rank == 0 ||
          ad_error_set(call->error, "images have too many dimensions for an exact likelihood")) &&
         source_open(&rows, &s.run.schema, &s.run.model->domain, &file, call->error);

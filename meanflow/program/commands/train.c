@@ -81,9 +81,9 @@ static bool read_command_line(invocation *call, dataset *data, meanflow_run *run
 {
     if (call->operand_count != 1 || !option_given(call, "out"))
         return misuse(call, "train needs DATA and --out RUN, or --resume RUN");
-    return choose_settings(call, NULL, settings) &&
+    return choose_settings(call, NULL, NULL, settings) &&
            dataset_read(data, run, call, call->operands[0]) &&
-           choose_settings(call, data, settings);
+           choose_settings(call, data, &run->schema, settings);
 }
 
 /* Nothing is written until the data and the settings have proved sound. */

@@ -62,6 +62,14 @@ bool dialect_of(invocation *call, dialect *d)
            option_is_one_of(call, "decimal", "point|comma");
 }
 
+bool dialect_of_every_row(invocation *call, dialect *d)
+{
+    if (!dialect_of(call, d))
+        return false;
+    d->last_line = d->last_line > 0 ? d->last_line : INT64_MAX;
+    return true;
+}
+
 bool dataset_split(dataset *data, const meanflow_origin *origin, ad_error *error)
 {
     const int64_t *rows = origin->rows, count = data->main.all.rows;

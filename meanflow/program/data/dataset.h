@@ -8,6 +8,8 @@
 /* The options that say how to read any file, and those that say what a training file means. */
 extern const option reading_options[], data_options[];
 bool dialect_of(invocation *call, dialect *d);
+/* For a file that the output must line up with: no row is taken for a total. */
+bool dialect_of_every_row(invocation *call, dialect *d);
 
 /* Its parts point into it, so it stays where it is. Start from a zeroed one, and always destroy it.
  */

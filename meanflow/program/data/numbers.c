@@ -124,11 +124,14 @@ static bool is_named_missing(const char *cell, const char *words)
     return false;
 }
 
-static double parse_value(const char *cell, const dialect *d, bool marks_group)
+static double parse_value(table *t, const char *cell, bool marks_group)
 {
+    const dialect *d = &t->dialect;
     double value = parse_cell(cell, d->decimal);
-    if (isinf(value) && (marks_group || !strchr(cell, d->decimal == ',' ? '.' : ',')))
+    if (isinf(value) && (marks_group || !strchr(cell, d->decimal == ',' ? '.' : ','))) {
         value = parse_grouped(cell, d->decimal);
+        t->grouped_example = isfinite(value) ? cell : t->grouped_example;
+    }
     if (!d->missing || !*cell)
         return value;
     return is_named_missing(cell, d->missing) ? NAN : isnan(value) ? INFINITY : value;
@@ -141,6 +144,6 @@ bool table_read_numbers(table *t, ad_error *error)
         return false;
     t->values = allocate(t->rows * t->columns, sizeof(double), error);
     for (int64_t i = 0; t->values && i < t->rows * t->columns; i++)
-        t->values[i] = parse_value(t->text + t->cells[i], &t->dialect, marks_group);
+        t->values[i] = parse_value(t, t->text + t->cells[i], marks_group);
     return t->values != NULL;
 }

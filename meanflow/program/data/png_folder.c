@@ -29,11 +29,11 @@ static bool add_path(listing *l, const char *path, ad_error *error)
     return l->paths[l->count++] != NULL;
 }
 
-/* Hidden files, runs, and the folders that archives from a Mac leave, are no data. */
+/* Hidden files, a run's preview, and the folders that archives from a Mac leave, are no data. */
 static bool is_no_data(const FTSENT *entry)
 {
     return entry->fts_name[0] == '.' || same(entry->fts_name, "__MACOSX") ||
-           (entry->fts_info == FTS_D && is_run(entry->fts_path));
+           (same(entry->fts_name, PREVIEW_FILE) && is_reserved_by_a_run(entry->fts_path));
 }
 
 static bool list_files(listing *l, const char *folder, ad_error *error)

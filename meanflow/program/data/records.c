@@ -80,16 +80,23 @@ static void feed(struct csv_parser *parser, splitter *s, const char *line, size_
  * that was too narrow. */
 static bool is_error_value(const char *cell, const char *end, char delimiter)
 {
-    size_t length = 0, hashes = 0;
-    for (; cell + length < end && cell[length] != delimiter; length++) {
-        if (islower((unsigned char)cell[length]) || cell[length] == ' ')
-            return false;
+    size_t length = 0, hashes = 0, lower_case = 0;
+    for (; cell + length < end && cell[length] != delimiter && cell[length] != ' '; length++) {
         hashes += cell[length] == '#';
+        lower_case += islower((unsigned char)cell[length]) != 0;
     }
+    if (cell + length < end && cell[length] != delimiter)
+        return false;
+    if (is_listed(cell, length,
+                  "#N/A|#NV|#N/D|#N/B|#N/V|#DIV/"
+                  "0!|#VALUE!|#REF!|#NAME?|#NUM!|#NULL!|#Error|#GETTING_DATA"))
+        return true;
+    bool has_number = false;
+    for (const char *c = cell + length; c < end; c++)
+        has_number |= isdigit((unsigned char)*c) != 0;
     if (hashes == length)
-        return length > 2 && delimiter != ' ' && cell + length < end;
-    return (length > 3 && strchr("!?", cell[length - 1])) ||
-           is_listed(cell, length, "#N/A|#NV|#N/D|#N/B|#N/V");
+        return has_number && length > 2 && delimiter != ' ';
+    return has_number && lower_case == 0 && length > 3 && strchr("!?", cell[length - 1]);
 }
 
 /* As "@ title", "@TYPE xy", and the "&" that ends a set. A name such as @ann is none. */

@@ -24,6 +24,7 @@ static bool encode(source *s, const meanflow_schema *schema, const meanflow_doma
                    const table *t, const int64_t *sources, label_column labels, ad_error *error)
 {
     s->file_rows = t->rows;
+    s->is_text = t->cells != NULL;
     s->checksum = t->checksum;
     s->label_checksum = labels.table ? labels.table->checksum : 0;
     if (!encode_table(&s->rows, schema, domain, t, sources, labels, error))

@@ -20,6 +20,7 @@ typedef struct {
     row_store rows; /* of images, only the labels */
     image_set images;
     int64_t file_rows, checksum, label_checksum;
+    bool is_text;
 } source;
 
 /* Reads a training file, and sets the run's schema and the domain from it. */

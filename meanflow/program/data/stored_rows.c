@@ -95,7 +95,7 @@ static bool load_table(dataset *data, const meanflow_run *run, const char *folde
     stat(path.text, &status);
     matrix m = {0};
     bool ok = archive && matrix_create(&m, run, &data->domain, status.st_size, error) &&
-              (same(nn_archive_note(archive), m.note.text) ||
+              (same(nn_archive_note(archive), m.note.text) || !*nn_archive_note(archive) ||
                ad_error_set(error, "%s is damaged, or belongs to another run", path.text)) &&
               nn_archive_read(archive, &m.layout, (nn_group){"", m.block}, error) &&
               unpack(data, &m, &run->origin, error);

@@ -26,10 +26,11 @@ typedef struct {
     phrase format;        /* how it was read */
     const char *manifold; /* that of a built-in set */
 
-    char *text;      /* the cells of a text file, each ending in 0 */
-    size_t *cells;   /* [rows, columns]: where each begins */
-    int64_t *lines;  /* [rows] */
-    dialect dialect; /* as it was found */
+    char *text;                  /* the cells of a text file, each ending in 0 */
+    size_t *cells;               /* [rows, columns]: where each begins */
+    int64_t *lines;              /* [rows] */
+    dialect dialect;             /* as it was found */
+    const char *grouped_example; /* a cell whose thousands are set apart, or NULL */
 } table;
 
 /* Each fills a zeroed table, which the caller destroys whether or not it succeeds. table_open takes
@@ -73,7 +74,7 @@ double parse_cell(const char *cell, char decimal);
 double parse_grouped(const char *cell, char decimal);
 /* Settles the decimal mark, and fills the values of a text table from its cells. */
 bool table_read_numbers(table *t, ad_error *error);
-/* Leaves out, aloud, any rows at either end of a text table that are the sums of the others. */
+/* Leaves out, aloud, the rows of a text table that are totals of the others. */
 bool table_drop_totals(table *t, ad_error *error);
 
 /* Writes a CSV field that a spreadsheet will not run as a formula. */

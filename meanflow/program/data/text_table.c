@@ -191,6 +191,11 @@ static bool is_filled(const char *cell)
     return *cell != '\0';
 }
 
+static bool has_a_space(const char *cell)
+{
+    return strchr(cell, ' ') != NULL;
+}
+
 static bool is_units(const layout *l, const record *r)
 {
     if (r->comment || r->count != l->columns)
@@ -213,16 +218,48 @@ static bool follows_a_gap(const layout *l, const record *r)
     return r[-1].line < r->line - 1 || count_cells(l->list, r - 1, is_filled) == 0;
 }
 
+/* Single letters that all differ, such as a, b, are more likely names. */
+static bool is_surely_units(const layout *l, const record *r)
+{
+    bool may_be_names = true;
+    for (int64_t i = 0; i < r->count; i++) {
+        const char *cell = record_cell(l->list, r, i);
+        may_be_names &=
+            strlen(cell) <= 1 && (i == 0 || !same(cell, record_cell(l->list, r, i - 1)));
+    }
+    return !may_be_names && is_units(l, r);
+}
+
+static bool is_full_of_words(const layout *l, const record *r)
+{
+    return r->count == l->columns &&
+           count_cells(l->list, r, is_word) + !*record_cell(l->list, r, 0) == l->columns;
+}
+
 /* Whether a record makes a better header than the best one above it. */
 static bool outranks(const layout *l, const record *r, const record *best)
 {
-    bool names = !r->comment && r->count == l->columns &&
+    bool names = r->count == l->columns &&
                  (count_cells(l->list, r, is_word) > 0 || is_numbered_header(l, r));
-    if (!names || !best)
-        return names;
-    int64_t filled = count_cells(l->list, r, is_filled);
-    bool is_full = filled + !*record_cell(l->list, r, 0) == l->columns;
-    return filled > count_cells(l->list, best, is_filled) || (is_full && follows_a_gap(l, r));
+    if (!names || r->directive || !best)
+        return names && !r->comment;
+    bool is_next = best + 1 == r && count_cells(l->list, best, is_filled) > 1;
+    if (is_next && (follows_a_gap(l, r) ? is_surely_units(l, r) : is_units(l, r)))
+        return false;
+    if (r->comment) /* as in a title, a gap, and "# lat,lon" just above the rows */
+        return follows_a_gap(l, r) && next_row(l, r) && is_data(l, r + 1) &&
+               is_full_of_words(l, r) && count_cells(l->list, best, has_a_space) > 0 &&
+               count_cells(l->list, r, has_a_space) == 0;
+    return count_cells(l->list, r, is_filled) > count_cells(l->list, best, is_filled) ||
+           (follows_a_gap(l, r) && is_full_of_words(l, r));
+}
+
+/* As "Floods, 1985" is, above a gap and a header. */
+static bool is_title_with_a_number(const layout *l, const record *r)
+{
+    const record *next = next_row(l, r);
+    return next && !next->comment && count_cells(l->list, r, is_word) > 0 && !l->header &&
+           follows_a_gap(l, next) && is_full_of_words(l, next);
 }
 
 /* The header is the first of the fullest records above the data, unless a gap leads to a full one.
@@ -231,12 +268,9 @@ static bool outranks(const layout *l, const record *r, const record *best)
 static bool find_header(layout *l, ad_error *error)
 {
     const record *r = l->list->records, *end = r + l->list->count;
-    for (; r < end && (r->comment || !is_data(l, r)); r++) {
-        bool is_below_header = l->header && l->header + 1 == r && r->line == r[-1].line + 1;
-        if (outranks(l, r, l->header) &&
-            !(is_below_header && is_units(l, r) && count_cells(l->list, l->header, is_filled) > 1))
+    for (; r < end && (r->comment || !is_data(l, r) || is_title_with_a_number(l, r)); r++)
+        if (outranks(l, r, l->header))
             l->header = r;
-    }
     if (r == end)
         return ad_error_set(error, "it holds no rows of numbers; if a preamble hides them, pass "
                                    "--header LINE or --first-row LINE");
@@ -382,6 +416,8 @@ static void describe(table *t, const layout *l)
         if (delimiters[i].mark == t->dialect.delimiter)
             extend(&t->format, "separated by %s", delimiters[i].name);
     extend(&t->format, "%s", t->dialect.decimal == ',' ? ", with decimal commas" : "");
+    if (t->grouped_example)
+        extend(&t->format, ", with thousands set apart as in %s", t->grouped_example);
     if (l->header)
         extend(&t->format, ", header on line %lld", (long long)l->header->line);
     else

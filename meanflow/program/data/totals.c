@@ -1,26 +1,36 @@
-/* Rows of totals, which spreadsheets put below or above a table. They go by any name or none, so
- * they are known by their values. */
+/* Rows of totals, which spreadsheets put below a table, above it, or after each group. They go by
+ * any name or none, so they are known by their values. */
 #include "table.h"
 
-enum { MOST_SUMMARY_ROWS = 3 };
+/* A total may be followed by this many more rows of means, deviations and notes. */
+enum { MOST_FOOTER_ROWS = 8 };
 
 typedef struct {
-    double count, sum, low, high;
+    double count, sum, largest; /* in size */
 } column_total;
 
-static void add_up(const table *t, int64_t first, int64_t end, column_total *totals)
+static void add_row(const table *t, int64_t row, column_total *totals)
 {
-    for (int64_t column = 0; column < t->columns; column++)
-        totals[column] = (column_total){.low = INFINITY, .high = -INFINITY};
-    for (int64_t row = first; row < end; row++) {
-        for (int64_t column = 0; column < t->columns; column++) {
-            double value = table_value(t, row, column);
-            column_total *c = &totals[column];
-            if (isfinite(value))
-                *c = (column_total){c->count + 1, c->sum + value, value < c->low ? value : c->low,
-                                    value > c->high ? value : c->high};
-        }
+    for (int64_t column = 0; column < t->columns; column++) {
+        double value = table_value(t, row, column);
+        column_total *c = &totals[column];
+        if (isfinite(value))
+            *c = (column_total){c->count + 1, c->sum + value,
+                                fabs(value) > c->largest ? fabs(value) : c->largest};
     }
+}
+
+static bool is_named_a_total(const table *t, int64_t row)
+{
+    for (int64_t column = 0; column < t->columns; column++) {
+        if (!isinf(table_value(t, row, column)))
+            continue;
+        const char *cell = table_text(t, row, column);
+        if (strcasestr(cell, "total") ||
+            is_listed(cell, strlen(cell), "sum|all|summe|gesamt|somme|suma"))
+            return true;
+    }
+    return false;
 }
 
 /* The worth of a cell's last digit. */
@@ -31,75 +41,100 @@ static double last_digit(const char *cell, char decimal)
     return pow(10, (exponent ? strtod(exponent + 1, NULL) : 0) - decimals);
 }
 
-typedef enum { DATA, MEANS, SUMS } row_kind;
-
-/* A row of sums or means has them in most of its numbers. It has sums only if one of them lies
- * beyond its column's range, and is too exact or too far out to be chance. */
-static row_kind kind_of_row(const table *t, int64_t row, const column_total *totals)
+/* A row of totals has sums, means or counts in a good share of its numbers. Unless its name says
+ * what it is, one of the sums must lie too far above its column to be chance. */
+static bool sums_up(const table *t, int64_t row, const column_total *totals, bool is_named)
 {
     int64_t numbers = 0, summaries = 0;
-    bool has_far_sum = false;
+    bool has_sum = false;
     for (int64_t column = 0; column < t->columns; column++) {
         const column_total c = totals[column];
         double value = table_value(t, row, column);
-        if (!isfinite(value) || c.count < 3 || (value == 0 && c.low <= 0 && c.high >= 0))
+        if (!isfinite(value) || value == 0 || c.count < 2)
             continue;
         /* The spreadsheet may have added more digits than it wrote. */
         double digit = last_digit(table_text(t, row, column), t->dialect.decimal);
         double slack = fmin(digit * (1 + sqrt(c.count)), 0.01 * fabs(c.sum)) + 1e-4 * fabs(c.sum);
         bool is_sum = fabs(value - c.sum) <= slack;
         bool is_mean = fabs(value - c.sum / c.count) <= digit / 2 + 1e-4 * fabs(value);
+        double far = fabs(value) >= 100 * digit ? 2.1 : 3;
         numbers++;
         summaries += is_sum || is_mean || value == c.count;
-        bool is_unlikely = fabs(value) >= 100 * digit || fabs(value) > 3 * fmax(c.high, -c.low);
-        has_far_sum |= is_sum && is_unlikely && (value > c.high || value < c.low);
+        has_sum |= is_sum && (is_named ? fabs(value) > c.largest
+                                       : c.count >= 4 && fabs(value) > far * c.largest);
     }
-    return 2 * summaries <= numbers ? DATA : has_far_sum ? SUMS : MEANS;
+    return has_sum && 3 * summaries >= numbers;
 }
 
-/* Whether rows [first, end) sum up all the others, which lie on one side of them. */
-static bool are_totals(const table *t, int64_t first, int64_t end, column_total *totals)
+/* Marks the totals of groups, which must be named, and the grand total with whatever follows it. */
+static void mark_totals(const table *t, column_total *all, column_total *group, bool *marked)
 {
-    add_up(t, first == 0 ? end : 0, first == 0 ? t->rows : first, totals);
-    bool has_sums = false;
-    for (int64_t row = first; row < end; row++) {
-        row_kind kind = kind_of_row(t, row, totals);
-        if (kind == DATA)
-            return false;
-        has_sums |= kind == SUMS;
+    bool is_footer = false;
+    for (int64_t row = 0; row < t->rows; row++) {
+        bool is_named = is_named_a_total(t, row),
+             is_near_the_end = t->rows - row <= 1 + MOST_FOOTER_ROWS;
+        /* In a short table, a row that looks like a total must be the last, or named. */
+        bool may_end = is_near_the_end && (is_named || row == t->rows - 1 || row >= 20);
+        bool is_grand_total = may_end && sums_up(t, row, all, is_named);
+        bool is_subtotal = is_named && sums_up(t, row, group, true);
+        /* The first group's total is the sum of all rows so far, and is no footer if data follows.
+         */
+        is_footer |= is_grand_total && (row >= 20 || !is_subtotal || t->rows - row <= 2);
+        marked[row] = is_footer || is_grand_total || is_subtotal;
+        if (marked[row]) {
+            memset(group, 0, (size_t)t->columns * sizeof *group);
+            continue;
+        }
+        add_row(t, row, all);
+        add_row(t, row, group);
     }
-    return has_sums;
+    /* Now take the first row out of the sums, to see if it is theirs. */
+    memset(all, 0, (size_t)t->columns * sizeof *all);
+    for (int64_t row = 1; row < t->rows; row++)
+        if (!marked[row])
+            add_row(t, row, all);
+    marked[0] = sums_up(t, 0, all, is_named_a_total(t, 0));
 }
 
-static void drop_rows(table *t, int64_t first, int64_t end)
+static void drop_rows(table *t, const bool *marked)
 {
-    for (int64_t row = first; row < end; row++)
-        say("%s: left out line %lld, which sums up the other rows; --last-row LINE would keep it",
-            t->path, (long long)t->lines[row]);
-    size_t rest = (size_t)(t->rows - end), columns = (size_t)t->columns;
-    memmove(t->lines + first, t->lines + end, rest * sizeof *t->lines);
-    memmove(t->cells + first * t->columns, t->cells + end * t->columns,
-            rest * columns * sizeof *t->cells);
-    memmove(t->values + first * t->columns, t->values + end * t->columns,
-            rest * columns * sizeof *t->values);
-    t->rows -= end - first;
+    const size_t columns = (size_t)t->columns;
+    phrase lines = {""};
+    int64_t kept = 0;
+    for (int64_t row = 0; row < t->rows; row++) {
+        if (marked[row]) {
+            extend(&lines, "%s%lld", kept < row ? ", " : "", (long long)t->lines[row]);
+            continue;
+        }
+        if (kept < row) {
+            t->lines[kept] = t->lines[row];
+            memcpy(t->cells + kept * t->columns, t->cells + row * t->columns,
+                   columns * sizeof *t->cells);
+            memcpy(t->values + kept * t->columns, t->values + row * t->columns,
+                   columns * sizeof *t->values);
+        }
+        kept++;
+    }
+    if (kept < t->rows)
+        say("%s: left out line%s %.200s, as totals of the other rows; --last-row LINE turns this "
+            "off",
+            t->path, t->rows - kept > 1 ? "s" : "", lines.text);
+    t->rows = kept;
 }
 
 bool table_drop_totals(table *t, ad_error *error)
 {
-    column_total *totals = allocate(t->columns, sizeof *totals, error);
-    if (!totals)
-        return false;
-    const int64_t rows = t->rows;
-    for (int64_t count = 1; count <= MOST_SUMMARY_ROWS && count < rows && t->rows == rows; count++)
-        if (are_totals(t, rows - count, rows, totals))
-            drop_rows(t, rows - count, rows);
-    if (t->rows == rows && are_totals(t, 0, 1, totals))
-        drop_rows(t, 0, 1);
+    column_total *totals = allocate(2 * t->columns, sizeof *totals, error);
+    bool *marked = allocate(t->rows, sizeof(bool), error), ok = totals && marked;
+    if (ok) {
+        mark_totals(t, totals, totals + t->columns, marked);
+        drop_rows(t, marked);
+    }
     free(totals);
+    free(marked);
 
-    /* Its name alone gives away a total of rows that were filtered out, or of very few. */
-    for (int64_t column = 0; t->rows > 2 && t->columns > 1 && column < t->columns; column++) {
+    /* Its name alone gives away a total of rows that were filtered out. */
+    for (int64_t column = 0; ok && t->rows > 2 && t->columns > 1 && column < t->columns; column++) {
         const char *cell = table_text(t, t->rows - 1, column);
         if (is_listed(cell, strlen(cell), "total|totals|grand total") &&
             !same(cell, table_text(t, t->rows - 2, column)))
@@ -107,5 +142,5 @@ bool table_drop_totals(table *t, ad_error *error)
                 error, "line %lld is a total, not a row; delete it, or pass --last-row LINE",
                 (long long)t->lines[t->rows - 1]);
     }
-    return true;
+    return ok;
 }

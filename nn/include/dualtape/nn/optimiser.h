@@ -12,7 +12,7 @@ typedef struct {
     /* The rate rises in a line, then falls on a cosine until `steps`. With 0 steps it stays. */
     int64_t warmup, steps;
     double final_share;  /* of the rate, at the end; 1 keeps it constant */
-    double beta1, beta2; /* if both are 0, 0.9 and 0.999 */
+    double beta1, beta2; /* a beta2 of 0 means 0.999, and then a beta1 of 0 means 0.9 */
     double epsilon;      /* 0 means 1e-8 */
     double weight_decay;
     double clip;          /* the largest norm of the gradient; 0 for none */
