@@ -89,8 +89,8 @@ static const struct {
     {"long", "for fine detail in tables", "steps=100000"},
     {"paper", "the papers' weight, times and prior", PAPER},
     {"wide", "the defaults for a table of 9 to 160 dimensions", "model=wide-mlp width=128 depth=4 steps=12000 rate=0.005 robustness=0 time-power=1"},
-    {"wider", "after that, for up to 768", "depth=3 steps=3000"},
-    {"widest", "and after that, for more", "width=384 depth=1 steps=3000 batch=256 shard=128 optimiser=adamw rate=0.003"},
+    {"wider", "after that, for up to 768", "depth=3 steps=4000"},
+    {"widest", "and after that, for more", "width=384 depth=1 batch=256 shard=128 optimiser=adamw rate=0.003"},
     {"images", "the defaults for images", "method=imf model=dit width=96 depth=4 batch=64 shard=8 steps=5000 warmup=100 rate=0.01 prior=standard scaling=none jump-share=0.5 times=logit-normal time-mean=0.4 time-power=1 weight-power=1"},
     {"small-unet", "the defaults for --model unet on images", "model=unet width=16 levels=1,2,4 depth=1 shard=4 batch=32 steps=2500"},
     {"paper-imagenet", "MeanFlow's DiT-B/4 on latents", PLAIN_ADAM PAPER " model=dit patch=4 depth=12 width=768 heads=12 batch=256 shard=4 steps=400000 rate=1e-4 warmup=0 beta2=0.95 ema=0.9999"},
@@ -216,7 +216,9 @@ meanflow_settings meanflow_settings_for(const meanflow_domain *domain, int64_t r
     if (size > 768)
         meanflow_apply_preset(&settings, "widest", NULL);
     /* This network has the room to learn a few rows by heart, so it gets less time with them. */
-    settings.steps = (int64_t)fmin((double)settings.steps, fmax(2000, 3 * (double)rows));
+    double steps_for_a_row = fmin(3, 100 / (double)size);
+    settings.steps =
+        (int64_t)fmin((double)settings.steps, fmax(2000, steps_for_a_row * (double)rows));
     return settings;
 }
 
