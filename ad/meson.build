@@ -30,7 +30,7 @@ blas_module_options = module_options + {'install_rpath': ':'.join([installed_lib
 cc.has_header('Random123/philox.h', required: true)
 ad_libraries = [libm, threads, openblas, onednn, cc.find_library('gomp'), cc.find_library('dl')]
 ad_public = include_directories('include')
-ad_private = include_directories('src', 'src/kernels')
+ad_private = include_directories('src/tape', 'src/modes', 'src/kernels', 'src/threads')
 
 # One source, compiled for each type and instruction set. device.c chooses at run time.
 variants = {'f64': ['-DREAL_BITS=64'], 'f32': ['-DREAL_BITS=32']}
@@ -66,12 +66,14 @@ if nvcc.found()
 endif
 
 ad_library = both_libraries('dualtape-ad',
-  'src/apply.c', 'src/backward.c', 'src/block.c', 'src/check.c', 'src/devices.c', 'src/error.c',
-  'src/forward.c', 'src/gradients.c', 'src/history.c', 'src/release.c',
-  'src/profile.c', 'src/random.c', 'src/shape.c', 'src/tape.c', 'src/tensor.c',
-  'src/ops/attention.c', 'src/ops/elementwise.c', 'src/ops/gather.c', 'src/ops/image.c',
-  'src/ops/layout.c', 'src/ops/linear.c', 'src/ops/matmul.c', 'src/ops/norm.c', 'src/ops/reduce.c',
-  'src/ops/softmax.c', 'src/kernels/arena.c', 'src/kernels/cpu/device.c', 'src/kernels/cpu/onednn.c',
+  'src/tape/apply.c', 'src/tape/block.c', 'src/tape/error.c', 'src/tape/history.c', 'src/tape/profile.c',
+  'src/tape/release.c', 'src/tape/scope.c', 'src/tape/shape.c', 'src/tape/tape.c', 'src/tape/tensor.c',
+  'src/modes/backward.c', 'src/modes/check.c', 'src/modes/forward.c', 'src/modes/gradients.c', 'src/modes/shares.c',
+  'src/ops/attention.c', 'src/ops/custom.c', 'src/ops/elementwise.c', 'src/ops/gather.c', 'src/ops/image.c',
+  'src/ops/layout.c', 'src/ops/linear.c', 'src/ops/matmul.c', 'src/ops/norm.c', 'src/ops/random.c',
+  'src/ops/reduce.c', 'src/ops/softmax.c',
+  'src/kernels/arena.c', 'src/kernels/devices.c', 'src/kernels/cpu/device.c', 'src/kernels/cpu/onednn.c',
+  'src/threads/counter.c', 'src/threads/pool.c', 'src/threads/processors.c', 'src/threads/sums.c',
   c_args: nvcc.found() ? ['-DCUDA_MODULE="@0@"'.format(cuda_module_name)] : [],
   build_rpath: '$ORIGIN/src/kernels/cuda',
   objects: kernel_objects, include_directories: [ad_public, ad_private], dependencies: ad_libraries,

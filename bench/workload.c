@@ -17,8 +17,8 @@ static ad_error error;
 static const ad_device *device;
 static meanflow_model *model;
 static meanflow_data data;
-static meanflow_team *team;
-static meanflow_trainer *trainer;
+static ad_pool *pool;
+static nn_trainer *trainer;
 static ad_tape *tape;
 static int64_t step;
 
@@ -72,10 +72,10 @@ static void disturb_weights(void)
 
 static double take_step(void)
 {
-    meanflow_report report;
-    require(meanflow_trainer_step(trainer, ++step, &report, &error) &&
+    nn_report report;
+    require(nn_trainer_step(trainer, ++step, &report, &error) &&
             (!report.skipped || ad_error_set(&error, "the loss is not finite")));
-    return report.weighted_loss;
+    return report.loss;
 }
 
 static void time_steps(double seconds)
@@ -117,9 +117,9 @@ static void multiply(void *context, ad_tape *own, int64_t member)
 
 static void time_sgemm(void)
 {
-    double rates[MEANFLOW_MAX_THREADS] = {0}, sum = 0;
-    require(meanflow_team_run(team, multiply, rates, meanflow_team_size(team), &error));
-    for (int i = 0; i < meanflow_team_size(team); i++)
+    double rates[AD_MAX_THREADS] = {0}, sum = 0;
+    require(ad_pool_run(pool, multiply, rates, ad_pool_size(pool), &error));
+    for (int i = 0; i < ad_pool_size(pool); i++)
         sum += rates[i];
     printf("%g", sum);
 }
@@ -167,24 +167,24 @@ static void save_batch(const char *path)
 
 static void save_block(const char *folder, const char *name, ad_block block)
 {
-    require(nn_save(meanflow_file_in(folder, name).text, &model->parameters, &(nn_group){"", block},
-                    1, NULL, &error));
+    require(nn_save(nn_file_in(folder, name).text, &model->parameters, &(nn_group){"", block}, 1,
+                    NULL, &error));
 }
 
 /* Prints each step's loss. */
 static void trace(const char *folder, int64_t steps)
 {
-    const nn_optimiser *optimiser = meanflow_trainer_optimiser(trainer);
+    const nn_optimiser *optimiser = nn_trainer_optimiser(trainer);
     disturb_weights();
     ad_block_fill(tape, optimiser->first_moment, 0);
     ad_block_fill(tape, optimiser->second_moment, 0);
     step = 0;
     save_block(folder, "weights.safetensors", model->weights);
-    require(meanflow_trainer_gradient(trainer, 1, NULL, &error));
+    require(nn_trainer_gradient(trainer, 0, 1, NULL, &error));
     save_block(folder, "gradient.safetensors", optimiser->gradients);
     ad_block_fill(tape, optimiser->gradients, 0);
     while (step < steps) {
-        save_batch(meanflow_file_in(folder, nn_named("batch%d.safetensors", (int)step).text).text);
+        save_batch(nn_file_in(folder, nn_named("batch%d.safetensors", (int)step).text).text);
         printf("%.17g ", take_step());
     }
 }
@@ -222,8 +222,8 @@ int main(int argc, char **argv)
             (model = meanflow_model_create(&settings, &domain, NULL, device,
                                            strcmp(argv[3], "f64") == 0 ? AD_F64 : AD_F32, &error)));
     make_rows();
-    require((team = meanflow_team_create(device, (int)settings.threads, &error)) &&
-            (trainer = meanflow_trainer_create(model, &data, team, NULL, &error)));
+    require((pool = ad_pool_create(device, (int)settings.threads, &error)) &&
+            (trainer = meanflow_trainer_create(model, &data, pool, NULL, &error)));
 
     char line[4096];
     printf("%g\n", take_step());
@@ -231,7 +231,7 @@ int main(int argc, char **argv)
         obey(line);
         printf("\n");
     }
-    meanflow_trainer_destroy(trainer);
-    meanflow_team_destroy(team);
+    nn_trainer_destroy(trainer);
+    ad_pool_destroy(pool);
     return EXIT_SUCCESS;
 }

@@ -6,7 +6,7 @@ static meanflow_loss along(const meanflow_batch *batch, double dr, double dt)
 {
     ad_tensor r = batch->r, t = batch->t;
     manifold_motion path = meanflow_path(batch, t);
-    ad_jvp jvp = ad_jvp_begin(ad_tape_of(t), AD_TRANSIENT);
+    ad_jvp jvp = ad_jvp_begin(ad_tape_of(t), AD_OFF_TAPE);
     ad_tensor u =
         meanflow_velocity(&batch->field, ad_dual(path.point, path.velocity),
                           ad_dual(r, ad_full_like(r, dr)), ad_dual(t, ad_full_like(t, dt)));

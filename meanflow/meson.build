@@ -1,11 +1,19 @@
 meanflow_public = include_directories('include')
 
+encodings = []
+foreach line : import('fs').read('src/encodings/list.h').split('\n')
+  if line.startswith('ENCODING(')
+    encodings += 'src/encodings' / line.split('(')[1].split(')')[0] + '.c'
+  endif
+endforeach
+
 # Training, sampling and runs. It links no table reader, plotting or MPI.
 meanflow_library = both_libraries('dualtape-meanflow',
-  'src/batch.c', 'src/comparison.c', 'src/counter.c', 'src/data.c', 'src/density.c', 'src/field.c',
-  'src/fit.c', 'src/generator.c', 'src/mmd.c', 'src/model.c', 'src/networks.c', 'src/objective.c', 'src/parts.c', 'src/processors.c', 'src/run.c',
-  'src/run_json.c', 'src/sampler.c', 'src/schema.c', 'src/settings.c', 'src/sums.c',
-  'src/team.c', 'src/trainer.c',
+  'src/batch.c', 'src/data.c', 'src/field.c', 'src/fit.c', 'src/model.c', 'src/objective.c', 'src/parts.c',
+  'src/presets.c', 'src/sampler.c', 'src/settings.c', 'src/trainer.c',
+  encodings, 'src/encodings/describe.c', 'src/encodings/infer.c', 'src/encodings/names.c', 'src/encodings/schema.c',
+  'src/metrics/comparison.c', 'src/metrics/density.c', 'src/networks/image.c', 'src/networks/mlp.c',
+  'src/run/generator.c', 'src/run/migration.c', 'src/run/run.c', 'src/run/run_json.c',
   'src/objectives/alpha_flow.c', 'src/objectives/consistency.c', 'src/objectives/eulerian.c',
   'src/objectives/fm.c', 'src/objectives/imf.c', 'src/objectives/lagrangian.c',
   'src/objectives/meanflow.c', 'src/objectives/meanflow_mt.c', 'src/objectives/semigroup.c',
@@ -19,9 +27,8 @@ pkgconfig.generate(meanflow_library, requires: [nn_library, manifold_library],
   description: 'Generative models that sample in one step')
 
 mpi = dependency('mpi', language: 'c', required: get_option('mpi'), include_type: 'system')
-program_includes = include_directories('program')
-program_libraries = [cc.find_library('csv', has_headers: 'csv.h'), dependency('cairo', include_type: 'system'),
-  dependency('libpng', include_type: 'system'), dependency('popt'), jansson, zlib, openblas, mpi]
+program_includes = include_directories('program', 'src')
+program_libraries = [dependency('cairo', include_type: 'system'), dependency('popt'), jansson, zlib, openblas, mpi]
 
 # The command line, as meanflow_main.
 program_library = both_libraries('dualtape-program',
@@ -31,22 +38,19 @@ program_library = both_libraries('dualtape-program',
   'program/commands/compare.c', 'program/commands/eval.c', 'program/commands/inspect.c',
   'program/commands/plot.c', 'program/commands/sample.c', 'program/commands/score.c',
   'program/commands/session.c', 'program/commands/train.c',
-  'program/data/array.c', 'program/data/builtin.c', 'program/data/columns.c', 'program/data/contents.c',
-  'program/data/dataset.c', 'program/data/describe.c', 'program/data/images.c', 'program/data/names.c',
-  'program/data/numbers.c', 'program/data/png_file.c', 'program/data/png_folder.c', 'program/data/totals.c',
-  'program/data/records.c', 'program/data/rows.c', 'program/data/source.c',
-  'program/data/stored_rows.c', 'program/data/table.c', 'program/data/text_table.c', 'program/data/units.c',
-  'program/comparison/chart.c', 'program/comparison/results.c', 'program/comparison/tables.c',
+  'program/data/builtin.c', 'program/data/dataset.c', 'program/data/describe.c', 'program/data/origin.c',
+  'program/data/request.c', 'program/data/rows.c', 'program/data/source.c', 'program/data/stored_rows.c',
+  'program/reports/chart.c', 'program/reports/results.c', 'program/reports/tables.c',
   'program/images/classifier.c', 'program/images/distances.c', 'program/images/quality.c',
   'program/plot/canvas.c', 'program/plot/grid.c', 'program/plot/views.c',
   c_args: ['-DVERSION="@0@"'.format(meson.project_version())] + (mpi.found() ? ['-DWITH_MPI'] : []),
-  include_directories: program_includes, dependencies: [meanflow_dep, program_libraries], kwargs: blas_module_options)
-dualtape_dep = declare_dependency(link_with: program_library, dependencies: meanflow_dep)
+  include_directories: program_includes, dependencies: [meanflow_dep, io_dep, program_libraries], kwargs: blas_module_options)
+dualtape_dep = declare_dependency(link_with: program_library, dependencies: [meanflow_dep, io_dep])
 
 meanflow_program = executable('meanflow', 'program/main.c', dependencies: dualtape_dep, install: true,
   install_rpath: installed_libraries)
 
-pkgconfig.generate(program_library, name: 'dualtape', filebase: 'dualtape', requires: meanflow_library,
+pkgconfig.generate(program_library, name: 'dualtape', filebase: 'dualtape', requires: [meanflow_library, io_library],
   description: 'Automatic differentiation, neural networks, manifolds and one-step generative models')
 meson.override_dependency('dualtape', dualtape_dep)
 meson.override_dependency('dualtape-meanflow', meanflow_dep)

@@ -1,13 +1,28 @@
 jansson = dependency('jansson')
 zlib = dependency('zlib')
 nn_public = include_directories('include')
+nn_private = include_directories('src')
 
 nn_library = both_libraries('dualtape-nn',
-  'src/dit.c', 'src/files.c', 'src/layers.c', 'src/optimiser.c', 'src/parameters.c',
-  'src/safetensors.c', 'src/unet.c',
-  include_directories: nn_public, dependencies: [ad_dep, jansson, zlib], kwargs: module_options)
+  'src/layers/attention.c', 'src/layers/conditioner.c', 'src/layers/convolution.c', 'src/layers/dit.c',
+  'src/layers/linear.c', 'src/layers/norms.c', 'src/layers/parameters.c', 'src/layers/unet.c',
+  'src/train/checkpoint.c', 'src/train/loop.c', 'src/train/optimiser.c', 'src/train/options.c',
+  'src/train/progress.c', 'src/train/settings.c', 'src/train/step.c', 'src/train/trainer.c',
+  'src/io/files.c', 'src/io/paths.c', 'src/io/safetensors.c', 'src/io/table.c', 'src/io/text.c',
+  include_directories: [nn_public, nn_private], dependencies: [ad_dep, jansson, zlib], kwargs: module_options)
 nn_dep = declare_dependency(link_with: nn_library, include_directories: nn_public, dependencies: ad_dep)
 
+# The readers are a library of their own, so that code that only trains or samples need not link theirs.
+io_libraries = [cc.find_library('csv', has_headers: 'csv.h'), dependency('libpng', include_type: 'system'), zlib]
+io_library = both_libraries('dualtape-io',
+  'src/io/array.c', 'src/io/contents.c', 'src/io/grid.c', 'src/io/images.c', 'src/io/numbers.c',
+  'src/io/png_file.c', 'src/io/png_folder.c', 'src/io/records.c', 'src/io/table_file.c',
+  'src/io/text_table.c', 'src/io/totals.c', 'src/io/units.c',
+  include_directories: nn_private, dependencies: [nn_dep, io_libraries], kwargs: module_options)
+io_dep = declare_dependency(link_with: io_library, dependencies: nn_dep)
+
 install_subdir('include/dualtape', install_dir: get_option('includedir'))
-pkgconfig.generate(nn_library, requires: ad_library, description: 'Layers, optimisers and weight files')
+pkgconfig.generate(nn_library, requires: ad_library, description: 'Layers, optimisers, a trainer and weight files')
+pkgconfig.generate(io_library, requires: nn_library, description: 'Readers and writers of tables, arrays and images')
 meson.override_dependency('dualtape-nn', nn_dep)
+meson.override_dependency('dualtape-io', io_dep)

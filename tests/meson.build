@@ -5,10 +5,10 @@ endif
 
 # Tests link the static libraries, to reach the kernel table and the program's readers.
 test_includes = [include_directories('support', '../docs/examples'), ad_public, ad_private, nn_public,
-  manifold_public, meanflow_public, program_includes, include_directories('../meanflow/src')]
-test_dependencies = [check, ad_libraries, program_libraries, threads]
+  manifold_public, meanflow_public, program_includes, nn_private]
+test_dependencies = [check, ad_libraries, io_libraries, program_libraries, threads]
 static_modules = []
-foreach module : [program_library, meanflow_library, manifold_library, nn_library, ad_library]
+foreach module : [program_library, meanflow_library, manifold_library, io_library, nn_library, ad_library]
   static_modules += module.get_static_lib()
 endforeach
 support = static_library('support', 'support/support.c', 'support/devices.c', 'support/models.c',
@@ -22,12 +22,12 @@ count_allocations = ['-Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=alig
 
 test_programs = {}
 foreach name : ['ad/ops', 'ad/values', 'ad/modes', 'ad/tape', 'ad/blocks', 'ad/accuracy',
-                'ad/mistakes', 'nn/layers', 'nn/files',
+                'ad/mistakes', 'ad/scopes', 'nn/layers', 'nn/files', 'nn/trainer', 'nn/settings',
                 'manifold/properties', 'manifold/cases', 'meanflow/objectives', 'meanflow/trainer',
-                'meanflow/metrics', 'meanflow/golden', 'meanflow/generator',
+                'meanflow/parts', 'meanflow/metrics', 'meanflow/golden', 'meanflow/generator',
                 'program/tables', 'program/columns', 'program/commands', 'program/images',
                 'program/allocation', 'program/guard', 'program/surroundings',
-                'program/durability', 'program/quality'] + (mpi.found() ? ['program/ranks'] : [])
+                'program/durability', 'program/handover', 'program/quality'] + (mpi.found() ? ['program/ranks'] : [])
   program = executable(name.underscorify(), name + '.c', link_whole: support, link_with: static_modules,
     link_args: name == 'meanflow/generator' ? count_allocations : [],
     include_directories: test_includes, dependencies: test_dependencies)
@@ -51,6 +51,6 @@ foreach reader : ['data', 'safetensors', 'settings']
 endforeach
 
 # So that they meet the warnings and the linter. tests/installed/run builds and runs them as a user would.
-foreach name : ['custom_op', 'custom_parts', 'derivatives', 'embed', 'moment_matching', 'sphere']
+foreach name : ['custom_op', 'custom_parts', 'derivatives', 'distil', 'embed', 'moment_matching', 'sphere', 'vae', 'wgan']
   executable(name, '../docs/examples' / name + '.c', dependencies: dualtape_dep)
 endforeach

@@ -1,61 +1,94 @@
 #include "defaults.h"
 
-static bool is_setting(const char *name)
+/* The first part that declares this setting. */
+static bool find_owner(const invocation *call, const char *name, meanflow_part *part)
 {
-    meanflow_settings defaults = meanflow_default_settings();
-    meanflow_description d;
-    for (int i = 0; meanflow_describe_setting(&defaults, i, &d); i++)
-        if (same(d.name, name))
+    for (int i = 0; meanflow_describe_part(call->extensions, i, part); i++)
+        if (nn_find_setting(part->settings, name))
             return true;
     return false;
+}
+
+static bool is_setting(const invocation *call, const char *name)
+{
+    return nn_find_setting(meanflow_common_settings, name) ||
+           find_owner(call, name, &(meanflow_part){0});
+}
+
+/* Whether a chosen part has this setting. If so, it also checks the value. */
+static bool is_read_by(const nn_setting *table, const char *name, const char *value, bool *is_valid,
+                       ad_error *error)
+{
+    const nn_setting *declared = nn_find_setting(table, name);
+    if (!declared)
+        return false;
+    nn_setting alone = *declared;
+    alone.offset = 0;
+    _Alignas(double) char field[NN_WORD_SIZE];
+    *is_valid &= nn_set(&alone, field, value, error);
+    return true;
+}
+
+static bool check_settings_of_parts(invocation *call, const meanflow_objective *objective,
+                                    const meanflow_network *network)
+{
+    for (int i = 0; i < call->line.count; i++) {
+        const char *name = call->line.given[i].setting->name, *value = call->line.given[i].value;
+        meanflow_part owner;
+        if (!find_owner(call, name, &owner))
+            continue;
+        bool is_valid = true;
+        bool is_read = is_read_by(objective->settings, name, value, &is_valid, call->error) ||
+                       is_read_by(network->settings, name, value, &is_valid, call->error);
+        if (!is_valid)
+            return blame_usage(call);
+        if (!is_read && i >= call->shared)
+            return misuse(call, "--%s would have no effect: it is for --%s %s", name, owner.kind,
+                          owner.name);
+    }
+    return true;
 }
 
 static bool apply_presets(invocation *call, meanflow_settings *settings)
 {
     bool ok = true;
-    for (int i = 0; ok && i < call->count; i++) {
-        word_list presets;
-        if (!split_list(&presets, same(call->given[i].name, "preset") ? call->given[i].value : NULL,
-                        ',', call->error))
+    for (int i = 0; ok && i < call->line.count; i++) {
+        nn_words presets;
+        if (!nn_split(&presets,
+                      same(call->line.given[i].setting->name, "preset") ? call->line.given[i].value
+                                                                        : NULL,
+                      ',', call->error))
             ok = false;
         for (int j = 0; ok && j < presets.count; j++)
             ok =
                 meanflow_apply_preset(settings, presets.items[j], call->error) || blame_usage(call);
-        word_list_destroy(&presets);
+        nn_words_destroy(&presets);
     }
     return ok;
 }
 
-/* An option that nothing would read is a mistake. A program's own part may read any setting. */
+/* An option that nothing would read is a mistake. A program's own network may read the dropout. */
 static bool check_all_are_read(invocation *call, const meanflow_settings *s, const dataset *data,
                                const meanflow_schema *schema)
 {
     const meanflow_domain *domain = &data->domain;
-    bool has_angles = false, has_quaternions = false;
-    for (int i = 0; i < schema->factor_count; i++) {
-        meanflow_encoding encoding = schema->factors[i].encoding;
-        has_angles |= encoding == MEANFLOW_ANGLES || encoding == MEANFLOW_LATITUDE_LONGITUDE ||
-                      encoding == MEANFLOW_ROTATION_VECTOR;
-        has_quaternions |= encoding == MEANFLOW_WXYZ;
-    }
     bool own_model = !meanflow_find_network(NULL, s->model, NULL);
-    bool own_method = !meanflow_find_objective(NULL, s->method, NULL);
     const meanflow_objective *objective =
         meanflow_find_objective(call->extensions, s->method, NULL);
     const struct {
         const char *names, *reader;
         bool is_read;
     } rules[] = {
-        {"angles", "a manifold with angles; see --manifold", has_angles},
-        {"quaternion", "a manifold with quaternions; see --manifold", has_quaternions},
+        {"angles", "a manifold with angles; see --manifold",
+         meanflow_schema_reads(schema, "angles")},
+        {"quaternion", "a manifold with quaternions; see --manifold",
+         meanflow_schema_reads(schema, "quaternion")},
         {"channels", "an array of images", domain->image.rank > 0},
         {"delimiter|decimal|header|first-row|last-row", "a text table",
          data->main.is_text || data->test.is_text},
         {"test-label", "--test", option_given(call, "test")},
-        {"heads|patch", "--model dit", own_model || same(s->model, "dit")},
-        {"levels|dropout", "--model unet", own_model || same(s->model, "unet")},
-        {"from-noise|robustness", "--method lagrangian",
-         own_method || same(s->method, "lagrangian")},
+        {"dropout", "--model unet", own_model || same(s->model, "unet")},
+        {"teacher", "a method that needs a teacher", objective->needs_teacher},
         {"jump-share", "a method that learns both jumps and velocities",
          objective->jump && objective->instant},
         {"weight-power|weight-offset", "a method that takes the adaptive weight",
@@ -63,14 +96,15 @@ static bool check_all_are_read(invocation *call, const meanflow_settings *s, con
         {"time-mean|time-deviation", "--times logit-normal", s->times == MEANFLOW_LOGIT_NORMAL},
         {"label-dropout", "data with labels", domain->classes > 0},
         {"guidance-from|guidance-to", "--guidance", s->guidance != 1 || s->kappa != 0}};
-    for (int i = call->shared; i < call->count; i++) {
-        const char *name = call->given[i].name;
+    for (int i = call->shared; i < call->line.count; i++) {
+        const char *name = call->line.given[i].setting->name;
         for (int j = 0; j < LENGTH(rules); j++)
-            if (!rules[j].is_read && is_listed(name, strlen(name), rules[j].names))
+            if (!rules[j].is_read && nn_is_listed(name, strlen(name), rules[j].names))
                 return misuse(call, "--%s would have no effect: it is for %s", name,
                               rules[j].reader);
     }
-    return true;
+    return check_settings_of_parts(call, objective,
+                                   meanflow_find_network(call->extensions, s->model, NULL));
 }
 
 bool choose_settings(invocation *call, const dataset *data, const meanflow_schema *schema,
@@ -83,9 +117,10 @@ bool choose_settings(invocation *call, const dataset *data, const meanflow_schem
         meanflow_apply_preset(settings, "small-unet", NULL);
     if (!apply_presets(call, settings))
         return false;
-    for (int i = 0; i < call->count; i++)
-        if (is_setting(call->given[i].name) &&
-            !meanflow_set(settings, call->given[i].name, call->given[i].value, call->error))
+    for (int i = 0; i < call->line.count; i++)
+        if (is_setting(call, call->line.given[i].setting->name) &&
+            !meanflow_set(settings, call->line.given[i].setting->name, call->line.given[i].value,
+                          call->error))
             return blame_usage(call);
     if (!meanflow_check_settings(settings, call->error) ||
         !meanflow_find_objective(call->extensions, settings->method, call->error) ||

@@ -2,7 +2,7 @@
 #ifndef PROGRAM_DEFAULTS_H
 #define PROGRAM_DEFAULTS_H
 
-#include "data/dataset.h"
+#include "data/request.h"
 
 /* The defaults that suit the data, then each --preset, then the user's options. With NULL
  * data it only checks what it can before the data is read. */

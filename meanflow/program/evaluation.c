@@ -8,7 +8,7 @@ void set_figure(json_t *result, const char *key, double value)
 json_t *add_result(const evaluation *e, const char *subset, const char *metric, int64_t calls,
                    double value)
 {
-    json_t *result = json_pack("{s:s, s:s}", "subset", printable(subset).text, "metric", metric);
+    json_t *result = json_pack("{s:s, s:s}", "subset", nn_printable(subset).text, "metric", metric);
     if (calls > 0)
         json_object_set_new(result, "nfe", json_integer(calls));
     set_figure(result, "value", value);
@@ -37,23 +37,26 @@ static bool compare(const evaluation *e, const meanflow_comparison *c, const cha
         "mmd paper",          "mmd coarse",          "mmd fine",
         "marginal mmd paper", "marginal mmd coarse", "marginal mmd fine"};
     meanflow_scores floor, prior, samples, shuffled = {0};
-    if (!meanflow_compare(c, MEANFLOW_TRAINING_ROWS, e->samplings[0], e->team, &floor, e->error) ||
-        !meanflow_compare(c, MEANFLOW_PRIOR, e->samplings[0], e->team, &prior, e->error))
+    if (!meanflow_compare(c, MEANFLOW_TRAINING_ROWS, e->samplings[0], e->pool, &floor, e->error) ||
+        !meanflow_compare(c, MEANFLOW_PRIOR, e->samplings[0], e->pool, &prior, e->error))
         return false;
     for (const meanflow_sampling *s = e->samplings; s < e->samplings + e->sampling_count; s++) {
-        if (!meanflow_compare(c, MEANFLOW_SAMPLES, *s, e->team, &samples, e->error) ||
+        if (!meanflow_compare(c, MEANFLOW_SAMPLES, *s, e->pool, &samples, e->error) ||
             (c->given_weight > 0 &&
-             !meanflow_compare(c, MEANFLOW_SHUFFLED, *s, e->team, &shuffled, e->error)))
+             !meanflow_compare(c, MEANFLOW_SHUFFLED, *s, e->pool, &shuffled, e->error)))
             return false;
-        if (same(subset, "all") && is_no_better_than_prior(&samples, &prior, &floor))
+        if (e->has_training && same(subset, "all") &&
+            is_no_better_than_prior(&samples, &prior, &floor))
             say("the samples at --nfe %lld are no better than the prior's noise",
                 (long long)s->calls);
         for (int k = 0; k < c->kernels.count; k++) {
             json_t *result = add_result(e, subset, metrics[k], s->calls, samples.mean[k]);
             set_figure(result, "deviation", samples.deviation[k]);
-            set_figure(result, "floor", floor.mean[k]);
-            set_figure(result, "floor_deviation", floor.deviation[k]);
-            set_figure(result, "ratio", samples.mean[k] / floor.mean[k]);
+            if (e->has_training) {
+                set_figure(result, "floor", floor.mean[k]);
+                set_figure(result, "floor_deviation", floor.deviation[k]);
+                set_figure(result, "ratio", samples.mean[k] / floor.mean[k]);
+            }
             set_figure(result, "prior", prior.mean[k]);
             set_figure(result, "gamma", c->kernels.each[k].gamma);
             if (c->given_weight > 0)
@@ -79,14 +82,14 @@ static bool compare_classes(const evaluation *e, meanflow_comparison c)
 {
     enum { FEWEST_ROWS = 5 };
     const meanflow_schema *schema = &e->run->schema;
-    int64_t *rows = allocate(e->training.rows + e->test.rows, sizeof(int64_t), e->error),
+    int64_t *rows = nn_allocate(e->training.rows + e->test.rows, sizeof(int64_t), e->error),
             too_small = 0;
     bool ok = rows != NULL;
     for (int32_t label = 0; ok && label < schema->classes; label++) {
         c.training = of_class(e->training, label, rows);
         c.test = of_class(e->test, label, rows + e->training.rows);
-        phrase subset = {""};
-        extend(&subset, "class %s", schema->class_names[label]);
+        nn_text subset = {""};
+        nn_append(&subset, "class %s", schema->class_names[label]);
         if (least(c.training.rows, c.test.rows) < FEWEST_ROWS)
             too_small++;
         else
@@ -100,22 +103,31 @@ static bool compare_classes(const evaluation *e, meanflow_comparison c)
     return ok;
 }
 
-bool evaluate_table(const evaluation *e)
+static bool measure_nearness(const evaluation *e, const meanflow_comparison *c)
 {
-    meanflow_comparison c = {e->run->model, e->training, e->test, e->rows, (int)e->draws};
     double of_test_rows, of_samples;
-    if (!meanflow_choose_kernels(&c, false, e->team, e->error) || !compare(e, &c, "all") ||
-        !meanflow_nearness(&c, NULL, e->team, &of_test_rows, e->error))
+    if (!meanflow_nearness(c, NULL, e->pool, &of_test_rows, e->error))
         return false;
     for (const meanflow_sampling *s = e->samplings; s < e->samplings + e->sampling_count; s++) {
-        if (!meanflow_nearness(&c, s, e->team, &of_samples, e->error))
+        if (!meanflow_nearness(c, s, e->pool, &of_samples, e->error))
             return false;
         json_t *result = add_result(e, "all", "nearest training row", s->calls, of_samples);
         set_figure(result, "floor", of_test_rows);
         set_figure(result, "ratio", of_samples / of_test_rows);
     }
-    return compare_classes(e, c) &&
-           (e->run->schema.given == 0 || (meanflow_choose_kernels(&c, true, e->team, e->error) &&
+    return true;
+}
+
+bool evaluate_table(const evaluation *e)
+{
+    meanflow_comparison c = {.model = e->run->model,
+                             .training = e->training,
+                             .test = e->test,
+                             .rows = e->rows,
+                             .draws = (int)e->draws};
+    return meanflow_choose_kernels(&c, false, e->pool, e->error) && compare(e, &c, "all") &&
+           (!e->has_training || measure_nearness(e, &c)) && compare_classes(e, c) &&
+           (e->run->schema.given == 0 || (meanflow_choose_kernels(&c, true, e->pool, e->error) &&
                                           compare(e, &c, "with conditions")));
 }
 
@@ -124,7 +136,7 @@ bool evaluate_table(const evaluation *e)
 bool evaluate_speed(const evaluation *e)
 {
     const meanflow_model *model = e->run->model;
-    ad_tape *tape = meanflow_team_tape(e->team, 0);
+    ad_tape *tape = ad_pool_tape(e->pool, 0);
     int64_t rows = least(model->settings.shard, 1024);
     for (const meanflow_sampling *s = e->samplings; s < e->samplings + e->sampling_count; s++) {
         double fastest = INFINITY;
@@ -168,11 +180,11 @@ static void score_shard(void *context, ad_tape *tape, int64_t shard)
 }
 
 double *log_densities(const meanflow_run *run, const meanflow_data *rows, const bool *impossible,
-                      meanflow_team *team, ad_error *error)
+                      ad_pool *pool, ad_error *error)
 {
-    scoring s = {run, rows, allocate(rows->rows, sizeof(double), error)};
+    scoring s = {run, rows, nn_allocate(rows->rows, sizeof(double), error)};
     int64_t shards = (rows->rows + DENSITY_ROWS - 1) / DENSITY_ROWS, count = 0;
-    if (!s.densities || !meanflow_team_run(team, score_shard, &s, shards, error)) {
+    if (!s.densities || !ad_pool_run(pool, score_shard, &s, shards, error)) {
         free(s.densities);
         return NULL;
     }
@@ -188,41 +200,24 @@ double *log_densities(const meanflow_run *run, const meanflow_data *rows, const 
     return s.densities;
 }
 
-phrase measure_of(const meanflow_schema *schema)
-{
-    phrase measure = {""};
-    const meanflow_column *columns = schema->columns;
-    for (int i = 0; i < schema->factor_count; columns += schema->factors[i++].columns) {
-        meanflow_encoding encoding = schema->factors[i].encoding;
-        extend(&measure, "%sper %s", i ? " and " : "",
-               encoding == MEANFLOW_EUCLIDEAN ? "unit of each Euclidean column"
-               : encoding == MEANFLOW_ANGLES
-                   ? (columns->scale == 1 ? "radian of each angle" : "degree of each angle")
-               : encoding < MEANFLOW_ANGLES       ? "unit of area on the unit sphere"
-               : encoding == MEANFLOW_COORDINATES ? "unit of the manifold's volume"
-                                                  : "unit of volume on SO(3), which has 8 pi^2");
-    }
-    return measure;
-}
-
 bool evaluate_likelihood(const evaluation *e)
 {
     /* Evenly spaced rows, since a user's own test file may be sorted. */
     meanflow_data rows = e->test;
     rows.rows = least(rows.rows, e->rows);
-    int64_t *subset = allocate(rows.rows, sizeof(int64_t), e->error);
+    int64_t *subset = nn_allocate(rows.rows, sizeof(int64_t), e->error);
     for (int64_t i = 0; subset && i < rows.rows; i++)
         subset[i] = meanflow_stored_row(&e->test, i * e->test.rows / rows.rows);
     rows.subset = subset;
     double *densities =
-               subset ? log_densities(e->run, &rows, e->impossible, e->team, e->error) : NULL,
+               subset ? log_densities(e->run, &rows, e->impossible, e->pool, e->error) : NULL,
            mean = 0;
     bool ok = densities != NULL;
     for (int64_t i = 0; ok && i < rows.rows; i++)
         mean += densities[i] / (double)rows.rows;
     if (ok)
         json_object_set_new(add_result(e, "all", "negative log-likelihood", 0, -mean), "measure",
-                            json_string(measure_of(&e->run->schema).text));
+                            json_string(meanflow_measure(&e->run->schema).text));
     free(densities);
     free(subset);
     return ok;

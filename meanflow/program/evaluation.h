@@ -4,6 +4,7 @@
 #define PROGRAM_EVALUATION_H
 
 #include "data/dataset.h"
+#include "guard.h"
 
 #include <jansson.h>
 
@@ -11,7 +12,7 @@ enum { MOST_SAMPLINGS = 32 };
 
 typedef struct {
     const meanflow_run *run;
-    meanflow_team *team;
+    ad_pool *pool;
     meanflow_data training, test;
     meanflow_sampling samplings[MOST_SAMPLINGS];
     int sampling_count;
@@ -20,6 +21,7 @@ typedef struct {
     ad_error *error;
     const bool *impossible; /* of the test rows, as in a row_store; or NULL */
     const file_guard *guard;
+    bool has_training; /* otherwise `training` is the test rows, and there are no floors */
 } evaluation;
 
 /* Appends a result. `calls` is 0 where there is no sampling. */
@@ -43,8 +45,6 @@ bool evaluate_speed(const evaluation *e);
 /* One for each row, in the data's units, from malloc; NULL on failure. `impossible` is a
  * row_store's, or NULL. */
 double *log_densities(const meanflow_run *run, const meanflow_data *rows, const bool *impossible,
-                      meanflow_team *team, ad_error *error);
-/* What those densities are per. */
-phrase measure_of(const meanflow_schema *schema);
+                      ad_pool *pool, ad_error *error);
 
 #endif

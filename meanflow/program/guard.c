@@ -1,6 +1,6 @@
 #include "guard.h"
-#include "data/images.h"
-#include "data/png_file.h"
+#include "data/builtin.h"
+#include "data/origin.h"
 #include "run_folder.h"
 #include "signals.h"
 
@@ -22,26 +22,27 @@ static bool add_input(file_guard *guard, const char *path, int64_t checksum, ad_
     if (!grown)
         return ad_error_set(error, "out of memory for the list of inputs");
     guard->inputs = grown;
-    grown[guard->count] = (guarded_input){duplicate(path, error), checksum};
+    grown[guard->count] = (guarded_input){nn_duplicate(path, error), checksum};
     return grown[guard->count++].path != NULL;
 }
 
 bool guard_input(file_guard *guard, const char *path, ad_error *error)
 {
-    if (!file_exists(path) || is_builtin(path) || is_run(path))
+    if (!nn_file_exists(path) || is_builtin(path) || is_run(path))
         return true;
     for (int i = 0; i < guard->count; i++)
-        if (is_same_file(path, guard->inputs[i].path))
+        if (nn_is_same_file(path, guard->inputs[i].path))
             return true;
     return add_input(guard, path, -1, error);
 }
 
-bool guard_data_of(file_guard *guard, const meanflow_run *run, ad_error *error)
+bool guard_data_of(file_guard *guard, const meanflow_run *run, const char *folder, ad_error *error)
 {
     guard->image = run->schema.image.shape;
     for (int i = 0; i < MEANFLOW_FILES; i++) {
-        const char *path = run->origin.paths[i];
-        if (path && !is_builtin(path) && !add_input(guard, path, run->origin.checksums[i], error))
+        const nn_path path = find_file(&run->origin, i, folder);
+        if (*path.text && !is_builtin(path.text) &&
+            !add_input(guard, path.text, run->origin.checksums[i], error))
             return false;
     }
     return true;
@@ -63,30 +64,30 @@ bool begins_with(const char *path, const char *text)
 /* A run's data that is no longer where it was is known by its name. */
 static bool is_input(const guarded_input *input, const char *path)
 {
-    return is_same_file(path, input->path) || (!file_exists(input->path) && file_exists(path) &&
-                                               same(file_name(path), file_name(input->path)));
+    return nn_is_same_file(path, input->path) ||
+           (!nn_file_exists(input->path) && nn_file_exists(path) &&
+            same(nn_file_name(path), nn_file_name(input->path)));
 }
 
 /* Whether the path, which need not exist, leads into the input at any depth. */
 static bool lies_in(const guarded_input *input, const char *path)
 {
-    meanflow_path_name existing = folder_of(path), full;
-    while (!file_exists(existing.text) && strchr(existing.text, '/'))
-        existing = folder_of(existing.text);
-    if (!realpath(file_exists(existing.text) ? existing.text : ".", full.text))
+    nn_path existing = nn_folder_of(path), full;
+    while (!nn_file_exists(existing.text) && strchr(existing.text, '/'))
+        existing = nn_folder_of(existing.text);
+    if (!realpath(nn_file_exists(existing.text) ? existing.text : ".", full.text))
         return false;
-    for (; !is_input(input, full.text); full = folder_of(full.text))
+    for (; !is_input(input, full.text); full = nn_folder_of(full.text))
         if (same(full.text, "/"))
             return false;
-    return folder_would_read(full.text, file_name(path));
+    return nn_folder_would_read(full.text, nn_file_name(path));
 }
 
 /* No picture of ours has just the size of one image. */
 static bool is_training_image(const file_guard *guard, const char *path)
 {
-    png_form form;
-    return guard->image.rank > 0 && png_read_form(path, &form, NULL) &&
-           form.height == guard->image.dims[0] && form.width == guard->image.dims[1];
+    return guard->image.rank > 0 &&
+           nn_is_png_of_size(path, guard->image.dims[0], guard->image.dims[1]);
 }
 
 /* Under another name, a run's data is known by its contents. */
@@ -101,7 +102,7 @@ static bool check_contents(const file_guard *guard, const char *path, bool *is_d
         status.st_size == 0)
         return true;
     int64_t checksum;
-    if (!checksum_of_file(path, &checksum, error))
+    if (!nn_checksum_of_file(path, &checksum, error))
         return ad_error_prefix(error, "cannot tell whether the output is the run's data");
     for (int i = 0; i < guard->count; i++)
         *is_data |= guard->inputs[i].checksum == checksum;
@@ -116,7 +117,7 @@ static bool spares_inputs(const file_guard *guard, const char *path, bool in_a_r
          input++) {
         is_data |= is_input(input, path);
         /* The reader of a folder passes over the previews of the runs in it. */
-        bool is_passed_over = in_a_run && !is_input(input, folder_of(path).text);
+        bool is_passed_over = in_a_run && !is_input(input, nn_folder_of(path).text);
         if (!is_passed_over && lies_in(input, path))
             return ad_error_set(error,
                                 "%s lies among the images that are an input of this run; "
@@ -135,7 +136,7 @@ bool may_write(const file_guard *guard, const char *path, output kind, ad_error 
     if (kind.named_by_user && is_reserved_by_a_run(path))
         return ad_error_set(error, "%s is an input of this run, or of another; write elsewhere",
                             path);
-    if (!kind.named_by_user && !kind.is_ours && file_exists(path))
+    if (!kind.named_by_user && !kind.is_ours && nn_file_exists(path))
         return ad_error_set(error,
                             "%s is in the way, and does not look like a file that this "
                             "program made; move it, or choose another --out",

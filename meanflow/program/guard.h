@@ -25,7 +25,7 @@ typedef struct {
 void guard_destroy(file_guard *guard);
 /* A word that names no file or folder is ignored. */
 bool guard_input(file_guard *guard, const char *path, ad_error *error);
-bool guard_data_of(file_guard *guard, const meanflow_run *run, ad_error *error);
+bool guard_data_of(file_guard *guard, const meanflow_run *run, const char *folder, ad_error *error);
 
 /* Whether the file's first bytes are this text, of 256 bytes at most. Most of our files are known
  * so. */

@@ -1,5 +1,5 @@
 #include "log.h"
-#include "data/table.h"
+#include "common.h"
 #include "run_folder.h"
 
 static const char header[] =
@@ -13,18 +13,18 @@ bool is_log(const char *path)
 
 bool log_read(training_log *log, const char *folder, int64_t last_step, ad_error *error)
 {
-    meanflow_path_name path = meanflow_file_in(folder, LOG_FILE);
-    if (!file_exists(path.text))
+    nn_path path = nn_file_in(folder, LOG_FILE);
+    if (!nn_file_exists(path.text))
         return true;
-    table t = {0};
+    nn_table t = {0};
     bool ok =
-        table_open(&t, path.text, (dialect){',', '.', .last_line = INT64_MAX}, error) &&
+        nn_table_read(&t, path.text, (nn_dialect){',', '.', .last_line = INT64_MAX}, error) &&
         (t.columns == LOG_COLUMNS || ad_error_set(error, "%s has the wrong columns", path.text));
     log->rows = (double(*)[LOG_COLUMNS])t.values;
     while (ok && log->count < t.rows && log->rows[log->count][LOG_STEP] <= (double)last_step)
         log->count++;
     t.values = NULL;
-    table_destroy(&t);
+    nn_table_destroy(&t);
     return ok || ad_error_prefix(error, "the log is damaged; delete it to go on without it");
 }
 
@@ -51,5 +51,5 @@ bool log_append(training_log *log, const double row[LOG_COLUMNS], const char *fo
         return ad_error_set(error, "out of memory for the log");
     log->rows = grown;
     memcpy(log->rows[log->count++], row, sizeof *log->rows);
-    return nn_write_file(meanflow_file_in(folder, LOG_FILE).text, write_log, log, error);
+    return nn_write_file(nn_file_in(folder, LOG_FILE).text, write_log, log, error);
 }

@@ -1,9 +1,6 @@
 #include "options.h"
 
-#include <getopt.h>
 #include <stdarg.h>
-
-enum { MOST_KNOWN = 128, FIRST_CODE = 256 };
 
 bool blame_usage(invocation *call)
 {
@@ -20,102 +17,74 @@ bool misuse(invocation *call, const char *format, ...)
     return blame_usage(call);
 }
 
-static int list_options(const command *c, option known[MOST_KNOWN])
+enum { MOST_TABLES = 256 };
+
+static const nn_setting help_option[] = {
+    {.name = "help", .type = NN_FLAG, .letter = 'h', .help = "show this"}, {NULL}};
+
+/* The list ends with NULL. */
+static void list_tables(const invocation *call, const nn_setting *tables[MOST_TABLES])
 {
+    const command *c = call->command;
     int count = 0;
-    for (int i = 0; i < LENGTH(c->options); i++)
-        for (const option *o = c->options[i]; o && o->name; o++)
-            known[count++] = *o;
-    known[count++] = (option){"help", .help = "show this", .letter = 'h'};
-    return count;
+    for (int i = 0; i < LENGTH(c->options) && c->options[i]; i++)
+        tables[count++] = c->options[i];
+    tables[count++] = help_option;
+    if (c->takes_settings)
+        tables[count++] = meanflow_common_settings;
+    meanflow_part part;
+    for (int i = 0; c->takes_settings && count < MOST_TABLES - 1 &&
+                    meanflow_describe_part(call->extensions, i, &part);
+         i++)
+        if (part.settings)
+            tables[count++] = part.settings;
+    tables[count] = NULL;
 }
 
-bool parse_options_only(invocation *call, int count, char **words, bool is_joined)
+static const nn_setting *find_option(const invocation *call, const char *name)
 {
-    option known[MOST_KNOWN];
-    int known_count = list_options(call->command, known);
-    meanflow_settings defaults = meanflow_default_settings();
-    meanflow_description d;
-    for (int i = 0; call->command->takes_settings && meanflow_describe_setting(&defaults, i, &d);
-         i++)
-        known[known_count++] = (option){d.name, .argument = "VALUE"};
+    const nn_setting *tables[MOST_TABLES], *found = NULL;
+    list_tables(call, tables);
+    for (int i = 0; tables[i] && !found; i++)
+        found = nn_find_setting(tables[i], name);
+    return found;
+}
 
-    struct option table[MOST_KNOWN] = {{0}};
-    phrase letters = {":"};
-    for (int i = 0; i < known_count; i++) {
-        table[i] = (struct option){known[i].name, known[i].argument != NULL, NULL,
-                                   known[i].letter ? known[i].letter : FIRST_CODE + i};
-        if (known[i].letter)
-            extend(&letters, "%c%s", known[i].letter, known[i].argument ? ":" : "");
-    }
-    optind = opterr = 0;
-    for (int code; (code = getopt_long(count, words, letters.text, table, NULL)) != -1;
-         call->count++) {
-        int i = 0;
-        while (i < known_count && table[i].val != code)
-            i++;
-        if (code == ':')
-            return misuse(call, "%s needs a value", words[optind - 1]);
-        if (i == known_count && optopt > 0 && optopt < FIRST_CODE)
-            return misuse(call, "%s has no option -%c", call->command->name, optopt);
-        if (i == known_count)
-            return misuse(call, "%s has no option %s", call->command->name, words[optind - 1]);
-        if (call->count == MOST_OPTIONS || (optarg && !*optarg))
-            return misuse(call, "--%s is empty, or one of more than %d options", known[i].name,
-                          MOST_OPTIONS);
-        const char *earlier =
-            option_given(call, known[i].name) ? option_text(call, known[i].name) : optarg;
-        if (known[i].once && !is_joined && !same(earlier, optarg))
-            return misuse(call, "--%s is given twice, as '%s' and '%s'; it takes one %s",
-                          known[i].name, earlier, optarg, known[i].argument);
-        if (known[i].is_input && !guard_input(call->guard, optarg, call->error))
+static bool is_input(const nn_setting *option)
+{
+    return option->argument && strstr(option->argument, "FILE") && !same(option->name, "out");
+}
+
+bool parse_options(invocation *call, int count, char *const *words)
+{
+    const nn_setting *tables[MOST_TABLES];
+    list_tables(call, tables);
+    nn_options *line = &call->line;
+    if (!nn_parse_options(line, count, words, tables, call->error))
+        return blame_usage(call);
+    for (int i = 0; i < line->count; i++)
+        if (is_input(line->given[i].setting) &&
+            !guard_input(call->guard, line->given[i].value, call->error))
             return false;
-        call->given[call->count].name = known[i].name;
-        call->given[call->count].value = optarg ? optarg : "";
-    }
-    call->operands = words + optind;
-    call->operand_count = count - optind;
+    for (int i = 0; i < line->operand_count; i++)
+        if (!guard_input(call->guard, line->operands[i], call->error))
+            return false;
     return true;
 }
 
-bool parse_options(invocation *call, int count, char **words, bool is_joined)
+bool check_operands(invocation *call)
 {
-    if (!parse_options_only(call, count, words, is_joined))
-        return false;
-    for (int i = 0; i < call->operand_count; i++)
-        if (!guard_input(call->guard, call->operands[i], call->error))
-            return false;
-    return option_given(call, "help") ||
-           (call->operand_count >= call->command->fewest_operands &&
-            call->operand_count <= call->command->most_operands) ||
-           misuse(call, "%s takes %s, and got %d operands", call->command->name,
-                  call->command->operands, call->operand_count);
+    const command *c = call->command;
+    const int count = call->line.operand_count;
+    return (count >= c->fewest_operands && count <= c->most_operands) ||
+           misuse(call, "%s takes %s, and got %d operands", c->name, c->operands, count);
 }
 
-/* Wraps the text at 100 columns. */
-static void print_entry(const char *head, const char *text)
+void set_option(invocation *call, const char *name, const char *value)
 {
-    enum { INDENT = 27, ROOM = 72 };
-    printf("  %-*s", INDENT - 2, head);
-    while (strlen(text) > ROOM) {
-        const char *space = memrchr(text, ' ', ROOM);
-        int length = space ? (int)(space - text) : ROOM;
-        printf(" %.*s\n%*s", length, text, INDENT, "");
-        text += length + (space != NULL);
-    }
-    printf(" %s\n", text);
-}
-
-static void print_option(const option *o)
-{
-    phrase head = {""}, text = {""};
-    if (o->letter)
-        extend(&head, "-%c, ", o->letter);
-    extend(&head, "--%s %s", o->name, o->argument ? o->argument : "");
-    extend(&text, "%s", o->help);
-    if (o->initial)
-        extend(&text, " [%s]", o->initial);
-    print_entry(head.text, text.text);
+    /* Parsing counts words[0] against the limit, so it leaves room for one. */
+    call->line.given[call->line.count].setting = find_option(call, name);
+    call->line.given[call->line.count++].value = value;
 }
 
 /* The lists of a meanflow_extensions differ in type. */
@@ -137,97 +106,65 @@ void print_help(const invocation *call, const char *program)
     const command *c = call->command;
     printf("Usage: %s %s %s [OPTIONS]\n\n%s\n\nOptions, with [defaults]:\n", program, c->name,
            c->operands, c->summary);
-    option known[MOST_KNOWN];
-    for (int i = 0, count = list_options(c, known); i < count; i++)
-        print_option(&known[i]);
+    for (int i = 0; i < LENGTH(c->options); i++)
+        nn_print_settings(stdout, c->options[i]);
+    nn_print_settings(stdout, help_option);
     if (call->extensions)
         print_extensions(call->extensions);
     if (!c->takes_settings)
         return;
-    meanflow_settings defaults = meanflow_default_settings();
-    meanflow_description d;
     printf("\nSettings, with [defaults for narrow tables]; other data starts from its presets:\n");
-    for (int i = 0; meanflow_describe_setting(&defaults, i, &d); i++)
-        print_option(&(option){d.name, d.is_number ? "N" : "NAME", d.value, .help = d.help});
+    nn_print_settings(stdout, meanflow_common_settings);
+    meanflow_part part;
+    for (int i = 0; meanflow_describe_part(call->extensions, i, &part); i++) {
+        if (part.settings)
+            printf("\nSettings of --%s %s:\n", part.kind, part.name);
+        nn_print_settings(stdout, part.settings);
+    }
+    meanflow_description d;
     printf("\nPresets, which apply in order, before the settings that you give:\n");
     for (int i = 0; meanflow_describe_preset(i, &d); i++) {
-        phrase text = {""};
-        extend(&text, "%s: %s", d.help, d.value);
-        print_entry(d.name, text.text);
+        nn_text text = {""};
+        nn_append(&text, "%s: %s", d.help, d.value);
+        nn_print_entry(stdout, d.name, text.text);
     }
 }
 
 bool option_given(const invocation *call, const char *name)
 {
-    for (int i = 0; i < call->count; i++)
-        if (same(call->given[i].name, name))
-            return true;
-    return false;
+    return nn_option(&call->line, name) != NULL;
 }
 
 const char *option_text(const invocation *call, const char *name)
 {
-    for (int i = call->count - 1; i >= 0; i--)
-        if (same(call->given[i].name, name))
-            return call->given[i].value;
-    option known[MOST_KNOWN];
-    for (int i = 0, count = list_options(call->command, known); i < count; i++)
-        if (same(known[i].name, name))
-            return known[i].initial;
-    return NULL;
+    const nn_setting *option = find_option(call, name);
+    if (option_given(call, name))
+        return nn_option(&call->line, name);
+    return option ? option->initial : NULL;
+}
+
+static bool parse_as(invocation *call, nn_setting kind, void *value)
+{
+    const char *text = option_text(call, kind.name);
+    return !text || nn_set(&kind, value, text, call->error) || blame_usage(call);
 }
 
 bool option_real(invocation *call, const char *name, double low, double high, double *value)
 {
-    const char *text = option_text(call, name);
-    if (!text)
-        return true;
-    char *end;
-    *value = strtod(text, &end);
-    return (*end == '\0' && *value >= low && *value <= high) ||
-           misuse(call, "--%s must be a number from %.15g to %.15g, not '%s'", name, low, high,
-                  text);
+    return parse_as(call, (nn_setting){.name = name, .type = NN_REAL, .low = low, .high = high},
+                    value);
 }
 
 bool option_integer(invocation *call, const char *name, int64_t low, int64_t high, int64_t *value)
 {
-    double number = (double)*value;
-    if (!option_real(call, name, (double)low, (double)high, &number))
-        return false;
-    *value = (int64_t)number;
-    return (double)*value == number || misuse(call, "--%s must be a whole number", name);
+    return parse_as(
+        call,
+        (nn_setting){.name = name, .type = NN_INTEGER, .low = (double)low, .high = (double)high},
+        value);
 }
 
 bool option_is_one_of(invocation *call, const char *name, const char *choices)
 {
-    const char *text = option_text(call, name);
-    bool in_lower_case = text && strstr(choices, text);
-    return !text || (in_lower_case && is_listed(text, strlen(text), choices)) ||
-           misuse(call, "--%s must be %s, not '%s'", name, choices, text);
-}
-
-bool split_list(word_list *list, const char *text, char separator, ad_error *error)
-{
-    *list = (word_list){0};
-    if (!text)
-        return true;
-    list->text = duplicate(text, error);
-    list->items = allocate((int64_t)strlen(text) + 1, sizeof(char *), error);
-    if (!list->text || !list->items)
-        return false;
-    for (char *rest = list->text; rest;) {
-        char *item = strsep(&rest, (char[]){separator, '\0'});
-        item += strspn(item, " ");
-        for (size_t length = strlen(item); length > 0 && item[length - 1] == ' ';)
-            item[--length] = '\0';
-        list->items[list->count++] = item;
-    }
-    return true;
-}
-
-void word_list_destroy(word_list *list)
-{
-    free(list->text);
-    free(list->items);
-    *list = (word_list){0};
+    return parse_as(call, (nn_setting){.name = name, .type = NN_CHOICE, .choices = choices},
+                    &(int64_t){0});
 }

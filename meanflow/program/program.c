@@ -33,19 +33,19 @@ static int dispatch(int argc, char **argv, const char *program,
         if (same(commands[i]->name, argv[1]))
             call.command = commands[i];
     if (!call.command) {
-        fprintf(stderr, "%s: there is no command '%s'\n\n", program, printable(argv[1]).text);
+        fprintf(stderr, "%s: there is no command '%s'\n\n", program, nn_printable(argv[1]).text);
         print_overview(stderr, program);
         return EXIT_USAGE;
     }
-    bool ok = parse_options(&call, argc - 1, argv + 1, false);
+    bool ok = parse_options(&call, argc - 1, argv + 1);
     if (ok && option_given(&call, "help"))
         print_help(&call, program);
     else
-        ok = ok && call.command->run(&call);
+        ok = ok && check_operands(&call) && call.command->run(&call);
     guard_destroy(&guard);
     if (ok)
         return EXIT_SUCCESS;
-    fprintf(stderr, "%s: %s\n", program, printable(error.message).text);
+    fprintf(stderr, "%s: %s\n", program, nn_printable(error.message).text);
     if (call.misused)
         fprintf(stderr, "See '%s %s --help'.\n", program, call.command->name);
     return call.misused ? EXIT_USAGE : EXIT_FAILURE;

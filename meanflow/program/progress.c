@@ -3,30 +3,23 @@
 #include "plot/plot.h"
 #include "run_folder.h"
 
-#include <unistd.h>
-
 bool progress_begin(progress *p, const meanflow_run *run, const dataset *data, const char *folder,
-                    meanflow_team *team, ad_error *error)
+                    ad_pool *pool, ad_error *error)
 {
     const meanflow_data *training = &data->parts[MEANFLOW_TRAINING],
                         *validation = &data->parts[MEANFLOW_VALIDATION];
     bool images = data->domain.image.rank > 0;
-    *p = (progress){run,
-                    folder,
-                    team,
-                    {run->model, *training, validation->rows ? *validation : *training,
-                     images ? 64 : 500, images ? 2 : 4},
-                    .began = ad_clock(),
-                    .last_shown = ad_clock(),
-                    .first_step = run->step,
-                    .on_terminal = isatty(STDERR_FILENO)};
+    *p =
+        (progress){.run = run,
+                   .folder = folder,
+                   .pool = pool,
+                   .comparison = {run->model, *training, validation->rows ? *validation : *training,
+                                  images ? 64 : 500, images ? 2 : 4}};
     return log_read(&p->log, folder, run->step, error);
 }
 
 void progress_end(progress *p)
 {
-    if (p->on_terminal && p->steps_summed + (double)p->log.count > 0)
-        say_raw("\n");
     if (p->comparison.kernels.count > 0 && p->run->step == p->run->model->settings.steps &&
         is_no_better_than_prior(&p->latest, &p->prior, &p->floor))
         say("training has not helped: the samples are no better than the prior's noise (MMD %.3f "
@@ -35,26 +28,6 @@ void progress_end(progress *p)
             p->latest.mean[COARSE], p->prior.mean[COARSE], p->floor.mean[COARSE]);
     free(p->log.rows);
     *p = (progress){0};
-}
-
-static void show(progress *p)
-{
-    int64_t step = p->run->step, steps = p->run->model->settings.steps;
-    double speed = (double)(step - p->first_step) / (ad_clock() - p->began),
-           left = (double)(steps - step) / speed;
-    phrase line = {""};
-    extend(&line, "step %lld/%lld, %.*f/s, %.0f %s left, loss %.4g", (long long)step,
-           (long long)steps, speed < 1 ? 3 : speed < 20, speed, left < 180 ? left : left / 60,
-           left < 180 ? "s" : "min",
-           p->steps_summed > 0 ? p->sums[LOG_LOSS] / p->steps_summed : p->loss);
-    if (p->comparison.kernels.count > 0)
-        extend(&line, ", %s MMD %.3f (floor %.3f)",
-               p->run->origin.rows[MEANFLOW_VALIDATION] ? "held-out" : "training",
-               p->latest.mean[COARSE], p->floor.mean[COARSE]);
-    phrase shown = {""};
-    extend(&shown, p->on_terminal ? "\r%s\033[K" : "%s\n", line.text);
-    say_raw(shown.text);
-    p->last_shown = ad_clock();
 }
 
 static bool measure(progress *p, ad_error *error)
@@ -66,17 +39,17 @@ static bool measure(progress *p, ad_error *error)
         return false;
     sampling.calls = least(sampling.calls, MOST_CALLS * sampling.sampler->calls_per_step);
     if (c->kernels.count == 0) {
-        if (!meanflow_choose_kernels(c, false, p->team, error))
+        if (!meanflow_choose_kernels(c, false, p->pool, error))
             return false;
         c->kernels.count = FINE + 1;
-        if (!meanflow_compare(c, MEANFLOW_TRAINING_ROWS, sampling, p->team, &p->floor, error) ||
-            !meanflow_compare(c, MEANFLOW_PRIOR, sampling, p->team, &p->prior, error))
+        if (!meanflow_compare(c, MEANFLOW_TRAINING_ROWS, sampling, p->pool, &p->floor, error) ||
+            !meanflow_compare(c, MEANFLOW_PRIOR, sampling, p->pool, &p->prior, error))
             return false;
     }
-    return meanflow_compare(c, MEANFLOW_SAMPLES, sampling, p->team, &p->latest, error) &&
+    return meanflow_compare(c, MEANFLOW_SAMPLES, sampling, p->pool, &p->latest, error) &&
            (c->model->domain.image.rank == 0 ||
-            plot_class_grid(meanflow_file_in(p->folder, PREVIEW_FILE).text, p->run, sampling,
-                            p->team, error));
+            plot_class_grid(nn_file_in(p->folder, PREVIEW_FILE).text, p->run, sampling, p->pool,
+                            error));
 }
 
 static bool write_row(progress *p, ad_error *error)
@@ -91,29 +64,30 @@ static bool write_row(progress *p, ad_error *error)
     row[LOG_COARSE_FLOOR] = p->floor.mean[COARSE];
     row[LOG_FINE] = p->latest.mean[FINE];
     row[LOG_FINE_FLOOR] = p->floor.mean[FINE];
-    p->loss = row[LOG_LOSS];
     p->steps_summed = 0;
     memset(p->sums, 0, sizeof p->sums);
     return log_append(&p->log, row, p->folder, error);
 }
 
-bool progress_update(progress *p, const meanflow_report *report, ad_error *error)
+bool progress_update(progress *p, const nn_report *report, nn_text *remark, ad_error *error)
 {
     p->sums[LOG_SKIPPED] += report->skipped;
     if (!report->skipped) {
         p->steps_summed++;
-        p->sums[LOG_LOSS] += report->loss;
-        p->sums[LOG_WEIGHTED_LOSS] += report->weighted_loss;
+        p->sums[LOG_LOSS] += report->figure;
+        p->sums[LOG_WEIGHTED_LOSS] += report->loss;
         p->sums[LOG_GRADIENT_NORM] += report->gradient_norm;
         p->sums[LOG_COSINE] += report->cosine;
         p->sums[LOG_CONFLICTS] += isnan(report->cosine) ? NAN : (double)(report->cosine < 0);
     }
-    int64_t step = p->run->step, steps = p->run->model->settings.steps,
-            stretch = least(5000, steps < 2000 ? 100 : steps / 20);
-    bool logs = step % stretch == 0 || step == steps;
-    if (logs && !(measure(p, error) && write_row(p, error)))
+    int64_t step = p->run->step, steps = p->run->model->settings.steps;
+    if (step % nn_stretch_of(steps) != 0 && step != steps)
+        return true;
+    if (!measure(p, error) || !write_row(p, error))
         return false;
-    if (logs || ad_clock() - p->last_shown > (p->on_terminal ? 0.25 : 60))
-        show(p);
+    *remark = (nn_text){""};
+    nn_append(remark, "%s MMD %.3f (floor %.3f)",
+              p->run->origin.rows[MEANFLOW_VALIDATION] ? "held-out" : "training",
+              p->latest.mean[COARSE], p->floor.mean[COARSE]);
     return true;
 }

@@ -42,7 +42,8 @@ bool job_join(job *j, ad_error *error)
 void job_leave(const job *j, const ad_error *failure)
 {
     if (failure && j->ranks.count > 1) {
-        fprintf(stderr, "meanflow: rank %d: %s\n", j->ranks.rank, printable(failure->message).text);
+        fprintf(stderr, "meanflow: rank %d: %s\n", j->ranks.rank,
+                nn_printable(failure->message).text);
         MPI_Abort(MPI_COMM_WORLD, EXIT_FAILURE);
     }
     if (j->ranks.sum)

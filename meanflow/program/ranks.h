@@ -5,7 +5,7 @@
 #include "common.h"
 
 typedef struct {
-    meanflow_ranks ranks;
+    nn_ranks ranks;
     int on_this_host;
 } job;
 

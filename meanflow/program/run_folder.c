@@ -21,7 +21,7 @@ static const char *const run_files[] = {MEANFLOW_CHECKPOINT_FILE, ROWS_FILE, LOG
 
 static bool has_file(const char *folder, const char *name)
 {
-    return file_exists(meanflow_file_in(folder, name).text);
+    return nn_file_exists(nn_file_in(folder, name).text);
 }
 
 /* ---- What is a run's ---- */
@@ -33,7 +33,7 @@ bool is_run(const char *folder)
 
 static bool is_written_for(const char *name, bool images)
 {
-    return images ? !same(name, ROWS_FILE) : !same(name, PREVIEW_FILE);
+    return !same(name, ROWS_FILE) && (images || !same(name, PREVIEW_FILE));
 }
 
 bool is_reserved_by_a_run(const char *path)
@@ -41,8 +41,8 @@ bool is_reserved_by_a_run(const char *path)
     char target[PATH_MAX];
     path = realpath(path, target) ? target : path;
     for (int i = 0; i < LENGTH(run_files); i++)
-        if (same(file_name(path), run_files[i]))
-            return is_run(folder_of(path).text);
+        if (same(nn_file_name(path), run_files[i]))
+            return is_run(nn_folder_of(path).text);
     return false;
 }
 
@@ -50,24 +50,27 @@ bool is_reserved_by_a_run(const char *path)
 static void find_own_files(const char *folder, bool own[LENGTH(run_files)])
 {
     nn_mapping file;
-    nn_map(&file, meanflow_file_in(folder, MEANFLOW_SETTINGS_FILE).text, NULL);
+    nn_map(&file, nn_file_in(folder, MEANFLOW_SETTINGS_FILE).text, NULL);
     json_t *root = json_loadb((const char *)file.bytes, file.size, 0, NULL);
     nn_unmap(&file);
     const json_t *image = json_object_get(json_object_get(root, "schema"), "image");
     bool is_sound = image && json_is_integer(json_object_get(root, "format")) &&
                     json_object_get(root, "settings") && json_object_get(root, "origin");
     bool images = json_array_size(json_object_get(image, "shape")) > 0;
+    bool has_rows = !images && json_integer_value(json_object_get(root, "format")) == 1;
     json_decref(root);
     for (int i = 0; i < LENGTH(run_files); i++)
-        own[i] = is_sound && is_written_for(run_files[i], images) &&
-                 (!same(run_files[i], LOG_FILE) || is_log(meanflow_file_in(folder, LOG_FILE).text));
+        own[i] =
+            is_sound &&
+            (is_written_for(run_files[i], images) || (has_rows && same(run_files[i], ROWS_FILE))) &&
+            (!same(run_files[i], LOG_FILE) || is_log(nn_file_in(folder, LOG_FILE).text));
 }
 
 /* ---- The lock. It is on a file, since NFS does not share a lock on a folder. ---- */
 
 static bool take_lock(run_folder *folder, ad_error *error)
 {
-    meanflow_path_name path = meanflow_file_in(folder->path, LOCK_FILE);
+    nn_path path = nn_file_in(folder->path, LOCK_FILE);
     for (;;) {
         int file = open(path.text, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
         struct stat status;
@@ -90,9 +93,9 @@ static bool take_lock(run_folder *folder, ad_error *error)
 
 /* ---- The draft ---- */
 
-static meanflow_path_name draft_of(const run_folder *folder)
+static nn_path draft_of(const run_folder *folder)
 {
-    return meanflow_file_in(folder->path, DRAFT_FOLDER);
+    return nn_file_in(folder->path, DRAFT_FOLDER);
 }
 
 static void work_in(run_folder *folder, bool draft)
@@ -113,8 +116,8 @@ static bool tidy(const char *path, int *visible, ad_error *error)
     for (const struct dirent *entry; (entry = readdir(entries));) {
         *visible += entry->d_name[0] != '.';
         for (int i = 0; i < LENGTH(run_files); i++) {
-            phrase pattern = {""};
-            extend(&pattern, ".%s.dualtape-*.partial", run_files[i]);
+            nn_text pattern = {""};
+            nn_append(&pattern, ".%s.dualtape-*.partial", run_files[i]);
             if (fnmatch(pattern.text, entry->d_name, 0) == 0)
                 unlinkat(dirfd(entries), entry->d_name, 0);
         }
@@ -126,9 +129,9 @@ static bool tidy(const char *path, int *visible, ad_error *error)
 /* The settings go first, so that what a crash leaves is not taken for a draft being published. */
 static void remove_draft(const run_folder *folder)
 {
-    meanflow_path_name draft = draft_of(folder);
+    nn_path draft = draft_of(folder);
     for (int i = LENGTH(run_files) - 1; i >= 0; i--)
-        unlink(meanflow_file_in(draft.text, run_files[i]).text);
+        unlink(nn_file_in(draft.text, run_files[i]).text);
     tidy(draft.text, &(int){0}, NULL);
     rmdir(draft.text);
 }
@@ -136,8 +139,8 @@ static void remove_draft(const run_folder *folder)
 static bool move_out_of_draft(run_folder *folder, ad_error *error)
 {
     for (int i = 0; i < LENGTH(run_files); i++) {
-        meanflow_path_name to = meanflow_file_in(folder->path, run_files[i]);
-        if (rename(meanflow_file_in(draft_of(folder).text, run_files[i]).text, to.text) != 0 &&
+        nn_path to = nn_file_in(folder->path, run_files[i]);
+        if (rename(nn_file_in(draft_of(folder).text, run_files[i]).text, to.text) != 0 &&
             errno != ENOENT)
             return ad_error_set(error, "cannot write %s: %s", to.text, strerror(errno));
         expect_write(to.text);
@@ -153,11 +156,16 @@ bool run_folder_publish(run_folder *folder, ad_error *error)
     find_own_files(folder->path, own);
     for (int i = 0; i < LENGTH(run_files); i++)
         if (own[i] && !has_file(folder->work.text, run_files[i]))
-            unlink(meanflow_file_in(folder->path, run_files[i]).text);
+            unlink(nn_file_in(folder->path, run_files[i]).text);
     return move_out_of_draft(folder, error);
 }
 
 /* ---- Opening and closing ---- */
+
+bool is_preview_of_a_run(const char *path)
+{
+    return same(nn_file_name(path), PREVIEW_FILE) && is_reserved_by_a_run(path);
+}
 
 run_folder run_folder_at(const char *path)
 {
@@ -169,7 +177,7 @@ run_folder run_folder_at(const char *path)
 
 static bool is_half_published(const run_folder *folder)
 {
-    meanflow_path_name draft = draft_of(folder);
+    nn_path draft = draft_of(folder);
     return has_file(draft.text, MEANFLOW_SETTINGS_FILE) && !is_run(draft.text);
 }
 
@@ -190,11 +198,11 @@ bool may_write_run(const run_folder *folder, const file_guard *guard, bool image
     bool own[LENGTH(run_files)];
     find_own_files(folder->path, own);
     for (int i = 0; i < LENGTH(run_files); i++) {
-        meanflow_path_name path = meanflow_file_in(folder->path, run_files[i]);
+        nn_path path = nn_file_in(folder->path, run_files[i]);
         if ((own[i] || is_written_for(run_files[i], images)) &&
             !may_write(guard, path.text, (output){.is_ours = own[i], .of_a_run = true}, error))
             return false;
-        expect_write(meanflow_file_in(draft_of(folder).text, run_files[i]).text);
+        expect_write(nn_file_in(draft_of(folder).text, run_files[i]).text);
     }
     return true;
 }
@@ -203,7 +211,7 @@ bool run_folder_claim(run_folder *folder, const file_guard *guard, bool overwrit
                       ad_error *error)
 {
     int visible = 0;
-    if (!make_folder(folder->path, error) || !take_over(folder, &visible, error))
+    if (!nn_make_folder(folder->path, error) || !take_over(folder, &visible, error))
         return false;
     work_in(folder, false);
     folder->replaces_a_run = is_run(folder->path);
@@ -219,7 +227,7 @@ bool run_folder_claim(run_folder *folder, const file_guard *guard, bool overwrit
         return false;
     remove_draft(folder);
     work_in(folder, true);
-    return make_folder(folder->work.text, error);
+    return nn_make_folder(folder->work.text, error);
 }
 
 bool run_folder_reopen(run_folder *folder, ad_error *error)
@@ -233,7 +241,7 @@ void run_folder_close(run_folder *folder, bool discard_draft)
         return;
     if (folder->is_draft && discard_draft && !is_half_published(folder))
         remove_draft(folder);
-    unlink(meanflow_file_in(folder->path, LOCK_FILE).text);
+    unlink(nn_file_in(folder->path, LOCK_FILE).text);
     close(folder->lock);
     folder->lock = -1;
 }

@@ -8,17 +8,19 @@
 #include "guard.h"
 
 /* What the program adds to the library's files. */
-#define ROWS_FILE "rows.safetensors"
+#define ROWS_FILE "rows.safetensors" /* in format 1 only */
 #define LOG_FILE "log.csv"
 #define PREVIEW_FILE "preview.png"
 
 bool is_run(const char *folder);
 /* Whether the path has the name of a run's file, in a run's folder. It need not exist. */
 bool is_reserved_by_a_run(const char *path);
+/* For nn_images: a folder of images may hold runs. */
+bool is_preview_of_a_run(const char *path);
 
 typedef struct {
     const char *path;
-    meanflow_path_name work; /* where training reads and writes: the draft's folder, or `path` */
+    nn_path work; /* where training reads and writes: the draft's folder, or `path` */
     bool is_draft, replaces_a_run;
     int lock; /* keeps other trainers out; -1 without it */
 } run_folder;

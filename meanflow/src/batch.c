@@ -35,16 +35,23 @@ meanflow_batch meanflow_draw_batch(const meanflow_model *model, const meanflow_d
 
     meanflow_batch batch = {.space = &model->domain.space,
                             .field = {model,
-                                      {tape, model->weights},
+                                      {tape, model->weights, .recompute = settings->recompute},
                                       rows.condition,
                                       settings->dropout,
                                       ad_fold(key, KEY_DROPOUT)},
                             .average = meanflow_trained_field(model, tape, rows.condition),
                             .x = rows.points,
-                            .noise = meanflow_noise(model, tape, ad_fold(key, KEY_NOISE), count),
+                            .options = model->options,
                             .key = ad_fold(key, KEY_OBJECTIVE),
                             .step = step,
                             .progress = (double)(step - 1) / (double)settings->steps};
+    if (data->ends)
+        batch.noise = meanflow_fetch_ends(&model->domain, data, ad_fold(key, KEY_ROWS), count, tape,
+                                          model->weights.dtype);
+    else
+        batch.noise = meanflow_noise(model, tape, ad_fold(key, KEY_NOISE), count);
+    if (model->teacher)
+        batch.teacher = meanflow_trained_field(model->teacher, tape, rows.condition);
     batch.frozen = batch.field;
     batch.frozen.weights.frozen = true;
     batch.r = batch.t =

@@ -68,6 +68,18 @@ meanflow_rows meanflow_fetch_range(const meanflow_domain *domain, const meanflow
     return meanflow_fetch(domain, data, rows, count, tape, dtype);
 }
 
+ad_tensor meanflow_fetch_ends(const meanflow_domain *domain, const meanflow_data *data, ad_key key,
+                              int64_t count, ad_tape *tape, ad_dtype dtype)
+{
+    if (data->ends->rows < 1 || (data->paired && data->ends->rows != data->rows))
+        return ad_fail(tape,
+                       "the paths' ends need rows, and if they are paired as many as the data");
+    const meanflow_domain points_alone = {.space = domain->space};
+    return meanflow_fetch_random(&points_alone, data->ends,
+                                 data->paired ? key : ad_fold_name(key, "ends"), count, tape, dtype)
+        .points;
+}
+
 void meanflow_shuffle(int64_t *items, int64_t count, int64_t chosen, ad_key key)
 {
     for (int64_t i = 0; i < chosen && i < count; i++) {

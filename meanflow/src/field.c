@@ -27,30 +27,78 @@ meanflow_field meanflow_trained_field(const meanflow_model *model, ad_tape *tape
     return (meanflow_field){model, {tape, model->average, .frozen = true}, condition};
 }
 
-ad_tensor meanflow_velocity(const meanflow_field *field, ad_tensor z, ad_tensor r, ad_tensor t)
+static bool is_same_tensor(ad_tensor a, ad_tensor b)
+{
+    return a.tape == b.tape && a.slot == b.slot;
+}
+
+/* A caller may have copied the field and changed its condition. */
+static ad_tensor encoded_condition(const meanflow_field *field)
+{
+    const meanflow_model *model = field->model;
+    if (!model->network->encode)
+        return AD_NONE;
+    if (!ad_is_none(field->encoded) &&
+        is_same_tensor(field->encoded_from.labels, field->condition.labels) &&
+        is_same_tensor(field->encoded_from.given, field->condition.given))
+        return field->encoded;
+    return model->network->encode(model->layers, field->weights, field->condition);
+}
+
+static bool check_condition(const meanflow_field *field)
+{
+    const meanflow_domain *domain = &field->model->domain;
+    bool fits = (domain->classes > 0) != ad_is_none(field->condition.labels) &&
+                (domain->given > 0) != ad_is_none(field->condition.given);
+    if (!fits)
+        ad_fail(field->weights.tape,
+                "the condition must have labels and given values just where the model does");
+    return fits;
+}
+
+meanflow_field meanflow_encode_condition(meanflow_field field)
+{
+    field.encoded = check_condition(&field) ? encoded_condition(&field) : AD_NONE;
+    field.encoded_from = field.condition;
+    return field;
+}
+
+meanflow_heads meanflow_apply(const meanflow_field *field, ad_tensor z, ad_tensor r, ad_tensor t)
 {
     const meanflow_model *model = field->model;
     const manifold *space = &model->domain.space;
     const meanflow_statistics *s = &model->statistics;
-    if ((model->domain.classes > 0) == ad_is_none(field->condition.labels) ||
-        (model->domain.given > 0) == ad_is_none(field->condition.given))
-        return ad_fail(field->weights.tape,
-                       "the condition must have labels and given values just where the model does");
+    check_condition(field);
 
     bool scaled = model->settings.scaling == MEANFLOW_FITTED;
     ad_tensor features = manifold_features(space, z);
     if (scaled)
         features = ad_div(ad_sub(features, per_column(z, s->feature_mean, space->feature_size)),
                           per_column(z, s->feature_scale, space->feature_size));
-    meanflow_inputs inputs = {features, time_inputs(model->settings.time_inputs, r, t),
-                              field->condition, field->dropout, field->dropout_key};
-    ad_tensor u = model->network->apply(model->layers, field->weights, &inputs);
-    if (!ad_shape_equal(ad_shape_of(u), AD_SHAPE(ad_dim(z, 0), space->tangent_size)))
-        return ad_fail(field->weights.tape, "the model %s must give [rows, %lld], not %s",
-                       model->network->name, (long long)space->tangent_size,
-                       ad_describe(ad_dtype_of(u), ad_shape_of(u)).text);
-    return manifold_project(
-        space, z, scaled ? ad_mul(u, per_column(z, s->velocity_scale, space->tangent_size)) : u);
+    const meanflow_inputs inputs = {.features = features,
+                                    .times = time_inputs(model->settings.time_inputs, r, t),
+                                    .condition = field->condition,
+                                    .dropout = field->dropout,
+                                    .dropout_key = field->dropout_key,
+                                    .encoded = encoded_condition(field)};
+    ad_tensor u = model->network->apply(model->layers, field->weights, &inputs), extra = AD_NONE;
+    const int64_t size = space->tangent_size, all = meanflow_output_size(&model->domain);
+    if (!ad_shape_equal(ad_shape_of(u), AD_SHAPE(ad_dim(z, 0), all)))
+        u = ad_fail(field->weights.tape, "the model %s must give [rows, %lld], not %s",
+                    model->network->name, (long long)all,
+                    ad_describe(ad_dtype_of(u), ad_shape_of(u)).text);
+    if (all > size) {
+        extra = ad_slice(u, 1, size, all - size);
+        u = ad_slice(u, 1, 0, size);
+    }
+    if (scaled)
+        u = ad_mul(u, per_column(z, s->velocity_scale, size));
+    return (meanflow_heads){.velocity = manifold_project(space, z, u), .extra = extra};
+}
+
+ad_tensor meanflow_velocity(const meanflow_field *field, ad_tensor z, ad_tensor r, ad_tensor t)
+{
+    return meanflow_apply(field, z, r, t).velocity;
 }
 
 ad_tensor meanflow_jump(const meanflow_field *field, ad_tensor z, ad_tensor r, ad_tensor t)

@@ -89,13 +89,16 @@ static void fit_prior(meanflow_model *model, const meanflow_data *data, ad_tape 
  * highest squared speed. */
 enum { FEATURES, VELOCITIES, SPEEDS, TOP_SPEED, TOTALS };
 
-static void add_paths(const meanflow_model *model, ad_tensor x, ad_key key, ad_tensor *totals)
+static void add_paths(const meanflow_model *model, const meanflow_data *data, ad_tensor x,
+                      ad_key key, ad_tensor *totals)
 {
     const manifold *space = &model->domain.space;
     ad_tape *tape = ad_tape_of(x);
     int64_t rows = ad_dim(x, 0);
-    ad_tensor noise = manifold_sample_prior(space, meanflow_prior(model), tape,
-                                            ad_fold(key, KEY_NOISE), AD_F64, rows);
+    ad_tensor noise = data->ends
+                          ? meanflow_fetch_ends(&model->domain, data, key, rows, tape, AD_F64)
+                          : manifold_sample_prior(space, meanflow_prior(model), tape,
+                                                  ad_fold(key, KEY_NOISE), AD_F64, rows);
     ad_tensor times = ad_uniform(tape, ad_fold(key, KEY_TIMES), AD_F64, AD_SHAPE(rows, 1));
     manifold_motion path = manifold_geodesic(space, x, noise, times);
     ad_tensor speeds = manifold_squared_norm(space, path.point, path.velocity);
@@ -133,7 +136,7 @@ static void fit_paths(meanflow_model *model, const meanflow_data *data, ad_tape 
     ad_mark mark = ad_tape_mark(tape);
     while (rows < enough && !ad_tape_error(tape)) {
         ad_tensor x = fetch_tile(domain, data, rows % data->rows, tape);
-        add_paths(model, x, ad_skip_rows(key, rows), totals);
+        add_paths(model, data, x, ad_skip_rows(key, rows), totals);
         rows += ad_dim(x, 0);
         ad_tape_release(mark, totals, TOTALS);
     }

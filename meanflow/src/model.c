@@ -4,6 +4,7 @@
 #include <dualtape/meanflow.h>
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 static double *filled(int64_t count, double value)
 {
@@ -39,6 +40,49 @@ static bool check_guidance(const meanflow_model *model, ad_error *error)
                         settings->method);
 }
 
+/* A preset may name the settings of parts that were not chosen, so only a name that no part has is
+ * an error. */
+static bool check_names(const meanflow_settings *settings, const meanflow_extensions *extensions,
+                        ad_error *error)
+{
+    for (int i = 0; i < settings->own_count; i++) {
+        bool is_known = false;
+        meanflow_part part;
+        for (int j = 0; meanflow_describe_part(extensions, j, &part); j++)
+            is_known |= nn_find_setting(part.settings, settings->own[i].name) != NULL;
+        if (!is_known)
+            return ad_error_set(error, "there is no setting '%s'", settings->own[i].name);
+    }
+    return true;
+}
+
+/* Fills a part's fields from what was asked for or the defaults, and notes their values in the
+ * model. */
+static bool set_part(meanflow_model *model, const meanflow_settings *asked, const nn_setting *table,
+                     void *values, ad_error *error)
+{
+    for (const nn_setting *s = table; s && s->name; s++) {
+        if (!s->initial || s->type == NN_TEXT || nn_find_setting(meanflow_common_settings, s->name))
+            return ad_error_set(error,
+                                "a part's setting '%s' needs a default, a type other than NN_TEXT, "
+                                "and a name that no common setting has",
+                                s->name);
+        const char *value = meanflow_own_setting(asked, s->name);
+        if (!nn_set(s, values, value ? value : s->initial, error))
+            return false;
+        const nn_text text = nn_setting_text(s, values);
+        const char *of_other_part = meanflow_own_setting(&model->settings, s->name);
+        if (of_other_part && strcmp(of_other_part, text.text) != 0)
+            return ad_error_set(
+                error,
+                "the model and the method both have --%s, with different defaults; give it a value",
+                s->name);
+        if (!meanflow_set(&model->settings, s->name, text.text, error))
+            return false;
+    }
+    return true;
+}
+
 static bool build(meanflow_model *model, const meanflow_extensions *extensions,
                   const ad_device *device, ad_dtype dtype, ad_error *error)
 {
@@ -56,9 +100,17 @@ static bool build(meanflow_model *model, const meanflow_extensions *extensions,
     if (!model->network || !check_guidance(model, error))
         return false;
     model->layers = calloc(1, model->network->size + 1);
-    if (!model->layers || !create_statistics(&model->statistics, domain))
+    model->options = calloc(1, model->objective->options_size + 1);
+    if (!model->layers || !model->options || !create_statistics(&model->statistics, domain))
         return ad_error_set(error, "out of memory for the model");
+    const meanflow_settings asked = *settings;
+    model->settings.own_count = 0;
+    if (!check_names(&asked, extensions, error) ||
+        !set_part(model, &asked, model->network->settings, model->layers, error) ||
+        !set_part(model, &asked, model->objective->settings, model->options, error))
+        return false;
 
+    model->domain.extra_heads = model->objective->extra_heads;
     model->network->declare(model->layers, &model->parameters, settings, domain);
     if (model->parameters.size > MEANFLOW_MAX_PARAMETERS)
         return ad_error_set(error, "the network has %lld parameters, and the limit is %lld",
@@ -102,8 +154,9 @@ void meanflow_model_destroy(meanflow_model *model)
     if (!model)
         return;
     const meanflow_statistics *s = &model->statistics;
-    void *owned[] = {s->prior,        s->feature_mean,  s->feature_scale, s->velocity_scale,
-                     s->class_shares, s->squared_speed, s->top_speed,     model->layers};
+    void *owned[] = {s->prior,          s->feature_mean, s->feature_scale,
+                     s->velocity_scale, s->class_shares, s->squared_speed,
+                     s->top_speed,      model->layers,   model->options};
     for (size_t i = 0; i < sizeof owned / sizeof *owned; i++)
         free(owned[i]);
     nn_parameters_destroy(&model->parameters);
@@ -115,7 +168,8 @@ void meanflow_model_destroy(meanflow_model *model)
 
 int64_t meanflow_shard_rows(const meanflow_model *model)
 {
-    int64_t rows = model->settings.shard * ad_device_breadth(model->weights.device), most = 1 << 16;
+    int64_t rows = model->settings.shard * ad_device_batch_factor(model->weights.device),
+            most = 1 << 16;
     return rows < most ? rows : most;
 }
 

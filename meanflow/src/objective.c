@@ -1,4 +1,4 @@
-/* What objectives share: the path, guidance, regression, and how losses are weighted and joined. */
+/* What objectives share: the path, guidance, regression, and how losses are weighted. */
 #include <dualtape/meanflow.h>
 
 ad_tensor meanflow_predicted_velocity(const meanflow_batch *batch, ad_tensor z, ad_tensor t)
@@ -53,12 +53,4 @@ ad_tensor meanflow_adaptive_weight(ad_tensor loss, double power, double offset)
                        "a loss is negative, which the adaptive weight would train "
                        "uphill; mark the objective as unweighted, or set weight-power to 0");
     return ad_div(loss, ad_pow(size, power));
-}
-
-void meanflow_pcgrad(const double products[3], double factors[2])
-{
-    /* In a conflict, each gradient loses its part along the other. */
-    bool conflict = products[1] < 0;
-    factors[0] = conflict ? 1 - products[1] / products[0] : 1;
-    factors[1] = conflict ? 1 - products[1] / products[2] : 1;
 }

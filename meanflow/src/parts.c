@@ -57,3 +57,23 @@ DEFINE_FIND(objective, objectives, "method")
 DEFINE_FIND(network, networks, "model")
 DEFINE_FIND(sampler, samplers, "sampler")
 DEFINE_FIND(space, spaces, "further manifold")
+
+bool meanflow_describe_part(const meanflow_extensions *extensions, int index, meanflow_part *part)
+{
+    const meanflow_objective *const *all_objectives[] = {
+        objectives, extensions ? extensions->objectives : NULL};
+    const meanflow_network *const *all_networks[] = {networks,
+                                                     extensions ? extensions->networks : NULL};
+    int count = 0;
+    for (int list = 0; list < 2; list++) {
+        for (const meanflow_objective *const *o = all_objectives[list]; o && *o; o++)
+            if (count++ == index)
+                *part = (meanflow_part){
+                    .kind = "method", .name = (*o)->name, .settings = (*o)->settings};
+        for (const meanflow_network *const *n = all_networks[list]; n && *n; n++)
+            if (count++ == index)
+                *part = (meanflow_part){
+                    .kind = "model", .name = (*n)->name, .settings = (*n)->settings};
+    }
+    return index >= 0 && index < count;
+}

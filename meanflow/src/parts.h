@@ -10,4 +10,10 @@ extern const meanflow_objective meanflow_fm, meanflow_meanflow, meanflow_meanflo
 
 extern const meanflow_network meanflow_mlp, meanflow_wide_mlp, meanflow_dit, meanflow_unet;
 
+/* A network's embedding has a row for each class, and one for no class. */
+static inline int64_t label_count(const meanflow_domain *domain)
+{
+    return domain->classes > 0 ? domain->classes + 1 : 0;
+}
+
 #endif

@@ -79,48 +79,69 @@ static ad_tensor rows_of(ad_tensor x, int64_t first, int64_t count)
     return ad_is_none(x) ? x : ad_slice(x, 0, first, count);
 }
 
-static ad_tensor sample_shard(const meanflow_field *field, meanflow_sampling sampling, ad_key key,
-                              int64_t rows)
+/* From `z`, or from noise if that is AD_NONE. */
+static ad_tensor sample_shard(meanflow_field field, meanflow_sampling sampling, ad_tensor z,
+                              ad_key key, int64_t rows)
 {
-    ad_tape *tape = field->weights.tape;
-    ad_mark mark = ad_tape_mark(tape);
-    ad_tensor z = meanflow_noise(field->model, tape, ad_fold_name(key, "noise"), rows);
+    ad_tape *tape = field.weights.tape;
+    const ad_mark start = ad_tape_mark(tape);
+    field = meanflow_encode_condition(field);
+    const ad_mark mark = ad_tape_mark(tape);
+    if (ad_is_none(z))
+        z = meanflow_noise(field.model, tape, ad_fold_name(key, "noise"), rows);
     int64_t steps = sampling.calls / sampling.sampler->calls_per_step;
     for (int64_t i = steps; i > 0; i--) {
-        z = sampling.sampler->step(field, z, (double)(i - 1) / (double)steps,
+        z = sampling.sampler->step(&field, z, (double)(i - 1) / (double)steps,
                                    (double)i / (double)steps,
                                    ad_fold(ad_fold_name(key, "sampler"), (uint64_t)i));
-        z = manifold_project_point(&field->model->domain.space,
-                                   z); /* so that rounding does not build up */
+        /* So that rounding does not build up. */
+        z = manifold_project_point(&field.model->domain.space, z);
         ad_tape_release(mark, &z, 1);
     }
+    if (!ad_is_none(field.encoded))
+        ad_tape_release(start, &z, 1);
     return z;
 }
 
 /* Halves the rows until they fit a shard, so that the network's activations stay in the cache. */
-static ad_tensor sample_rows(meanflow_field field, meanflow_sampling sampling, ad_key key,
-                             int64_t rows)
+static ad_tensor sample_rows(meanflow_field field, meanflow_sampling sampling, ad_tensor z,
+                             ad_key key, int64_t rows)
 {
     if (rows <= meanflow_shard_rows(field.model))
-        return sample_shard(&field, sampling, key, rows);
+        return sample_shard(field, sampling, z, key, rows);
     const meanflow_condition whole = field.condition;
     ad_tensor halves[2];
     for (int64_t i = 0; i < 2; i++) {
         int64_t first = i * (rows / 2), count = i == 0 ? rows / 2 : rows - first;
         field.condition = (meanflow_condition){rows_of(whole.labels, first, count),
                                                rows_of(whole.given, first, count)};
-        halves[i] = sample_rows(field, sampling, ad_skip_rows(key, first), count);
+        halves[i] =
+            sample_rows(field, sampling, rows_of(z, first, count), ad_skip_rows(key, first), count);
     }
     return ad_concat(halves, 2, 0);
+}
+
+static ad_tensor sample_from(meanflow_field field, meanflow_sampling sampling, ad_tensor z,
+                             ad_key key, int64_t rows)
+{
+    ad_error error;
+    if (!meanflow_resolve_sampling(field.model, &sampling, &error))
+        return ad_fail(field.weights.tape, "%s", error.message);
+    return sample_rows(field, sampling, z, key, rows);
 }
 
 ad_tensor meanflow_sample(const meanflow_model *model, ad_tape *tape, meanflow_sampling sampling,
                           meanflow_condition condition, ad_key key, int64_t rows)
 {
-    ad_error error;
-    if (!meanflow_resolve_sampling(model, &sampling, &error))
-        return ad_fail(tape, "%s", error.message);
-    return sample_rows(meanflow_trained_field(model, tape, condition), sampling, key, rows);
+    return sample_from(meanflow_trained_field(model, tape, condition), sampling, AD_NONE, key,
+                       rows);
+}
+
+ad_tensor meanflow_transport(const meanflow_model *model, ad_tensor ends,
+                             meanflow_sampling sampling, meanflow_condition condition, ad_key key)
+{
+    return sample_from(meanflow_trained_field(model, ad_tape_of(ends), condition), sampling, ends,
+                       key, ad_dim(ends, 0));
 }
 
 int32_t meanflow_draw_label(const meanflow_model *model, ad_key key, int64_t row)

@@ -1,4 +1,5 @@
 /* Reverse mode into a block of gradients. */
+#include "backward.h"
 #include "support.h"
 
 enum { WIDTH = 8, LAYERS = 40, SIZE = LAYERS * WIDTH * WIDTH };

@@ -220,11 +220,11 @@ TEST_EACH(losses_that_would_train_wrongly_are_refused, 3)
     meanflow_model *model =
         make_model(settings_with("method=own weight-power=1"), domain, &parts, AD_F32);
     meanflow_data data = random_rows(&domain, 20);
-    meanflow_team *team = meanflow_team_create(ad_cpu(), 1, NULL);
-    meanflow_trainer *trainer = meanflow_trainer_create(model, &data, team, NULL, NULL);
-    ASSERT_REFUSED(meanflow_trainer_step(trainer, 1, NULL, &error), messages[_i]);
-    meanflow_trainer_destroy(trainer);
-    meanflow_team_destroy(team);
+    ad_pool *pool = ad_pool_create(ad_cpu(), 1, NULL);
+    nn_trainer *trainer = meanflow_trainer_create(model, &data, pool, NULL, NULL);
+    ASSERT_REFUSED(nn_trainer_step(trainer, 1, NULL, &error), messages[_i]);
+    nn_trainer_destroy(trainer);
+    ad_pool_destroy(pool);
     meanflow_model_destroy(model);
 }
 

@@ -1,19 +1,19 @@
 /* libFuzzer's entry to each parser of our own. The macro READER names one of the functions. */
 #include "data/source.h"
 #include "device.h"
-#include "run_json.h"
+#include "run/run_json.h"
 
 #include <sys/mman.h>
 #include <unistd.h>
 
 /* The bytes as a file in memory. */
-static meanflow_path_name as_file(const unsigned char *bytes, size_t size)
+static nn_path as_file(const unsigned char *bytes, size_t size)
 {
     static int file = -1;
     file = file < 0 ? memfd_create("input", 0) : file;
     if (ftruncate(file, 0) != 0 || pwrite(file, bytes, size, 0) != (ssize_t)size)
         abort();
-    return meanflow_file_in("/proc/self/fd", nn_named("%d", file).text);
+    return nn_file_in("/proc/self/fd", nn_named("%d", file).text);
 }
 
 /* Text tables, .npy, IDX and CIFAR-10, on to a model's rows. The size chooses the options. */
@@ -25,7 +25,7 @@ void data(const unsigned char *bytes, size_t size)
     meanflow_run run = {0};
     meanflow_domain domain;
     source rows = {0};
-    meanflow_path_name path = as_file(bytes, size);
+    nn_path path = as_file(bytes, size);
     source_options options = {
         path.text, size % 5 ? NULL : "1",
         .columns = {manifolds[size % LENGTH(manifolds)], .quaternion = "wxyz"}};
@@ -38,9 +38,9 @@ void data(const unsigned char *bytes, size_t size)
     source_destroy(&rows);
     meanflow_run_destroy(&run);
 
-    image_set cifar = {.file = {bytes, size}};
-    images_from_cifar(&cifar, &error);
-    image_set_destroy(&cifar);
+    nn_images cifar = {.file = {bytes, size}};
+    nn_images_read(&cifar, "batch.bin", NULL, &error);
+    nn_images_destroy(&cifar);
 }
 
 void safetensors(const unsigned char *bytes, size_t size)
@@ -71,10 +71,11 @@ void settings(const unsigned char *bytes, size_t size)
     ad_device small = *ad_cpu();
     small.allocate = allocate_little;
     json_t *root = json_loadb((const char *)bytes, size, 0, NULL);
-    if (root && meanflow_run_from_json(&run, root, NULL, &small, &error) &&
+    if (root && meanflow_migrate(root, (int)json_integer_value(json_object_get(root, "format"))) &&
+        meanflow_run_from_json(&run, root, NULL, &small, &error) &&
         run.schema.image.shape.rank == 0) {
-        static const float point[MEANFLOW_MAX_COLUMNS + MEANFLOW_MAX_FACTORS] = {1};
-        double row[MEANFLOW_MAX_COLUMNS];
+        static const float point[NN_MAX_COLUMNS + MEANFLOW_MAX_FACTORS] = {1};
+        double row[NN_MAX_COLUMNS];
         meanflow_decode(&run.schema, point, row);
     }
     meanflow_run_destroy(&run);

@@ -62,18 +62,18 @@ TEST_EACH(a_steady_step_allocates_nothing, 2)
     settings.width = settings.batch = 16;
     static const float points[16];
     meanflow_model *model = meanflow_model_create(&settings, &domain, NULL, ad_cpu(), AD_F32, NULL);
-    meanflow_team *team = meanflow_team_create(ad_cpu(), 1, NULL);
-    meanflow_trainer *trainer =
-        meanflow_trainer_create(model, &(meanflow_data){1, points}, team, NULL, NULL);
+    ad_pool *pool = ad_pool_create(ad_cpu(), 1, NULL);
+    nn_trainer *trainer =
+        meanflow_trainer_create(model, &(meanflow_data){1, points}, pool, NULL, NULL);
     int after_first = 0;
     bool ok = true;
     for (int64_t step = 1; step <= 4; step++) {
-        ok &= meanflow_trainer_step(trainer, step, NULL, NULL);
+        ok &= nn_trainer_step(trainer, step, NULL, NULL);
         after_first = step == 1 ? allocations : after_first;
     }
     ck_assert(ok && allocations == after_first);
-    meanflow_trainer_destroy(trainer);
-    meanflow_team_destroy(team);
+    nn_trainer_destroy(trainer);
+    ad_pool_destroy(pool);
     meanflow_model_destroy(model);
 }
 
@@ -97,6 +97,16 @@ TEST(a_run_of_format_1_still_opens_whole)
         meanflow_decode(&run.schema, points[i], rows[i]);
     ASSERT_CLOSE(ad_from(tape, AD_F64, AD_SHAPE(4, 5), rows), numbers_in("expected.csv"), 1e-3);
     meanflow_run_destroy(&run);
+    RUNS("meanflow eval run --draws 2 && meanflow plot run -o plot.png && meanflow train --resume "
+         "run");
+}
+
+TEST(a_run_of_format_2_still_opens_whole)
+{
+    RUNS("cp -r \"$TEST_SOURCES/stored/format-2\" run && meanflow sample run -n 4 --given "
+         "run/given.csv | cut -d, -f1-4,6 >found.csv && cut -d, -f1-4,6 run/samples.csv "
+         ">expected.csv");
+    ASSERT_CLOSE(numbers_in("found.csv"), numbers_in("expected.csv"), 1e-3);
     RUNS("meanflow eval run --draws 2 && meanflow plot run -o plot.png && meanflow train --resume "
          "run");
 }

@@ -6,7 +6,7 @@ TEST(mmd_of_single_points)
 {
     manifold torus = manifold_torus(2);
     double mmd[2];
-    meanflow_mmd(&torus, &(meanflow_kernels){2, {{2}, {2, true}}}, ROW(0.1, 1),
+    manifold_mmd(&torus, &(manifold_kernels){2, {{2}, {2, true}}}, ROW(0.1, 1),
                  ROW(2 * AD_PI - 0.2, 1.4), mmd);
     ASSERT_VALUES(VECTOR(mmd[0], mmd[1]), 1e-12, sqrt(2 - 2 * exp(-0.5)),
                   sqrt(2 - exp(-0.18) - exp(-0.32)));
@@ -22,9 +22,9 @@ TEST_EACH(tiles_add_up_to_the_definition, SPACES)
     manifold m = space_number(_i);
     ad_tensor x = manifold_sample_prior(&m, NULL, tape, ad_seed(1), AD_F64, 530),
               y = manifold_sample_prior(&m, NULL, tape, ad_seed(2), AD_F64, 70);
-    double mmd, gamma = meanflow_kernel_scale(&m, y, 0.03);
+    double mmd, gamma = manifold_kernel_scale(&m, y, 0.03);
     ck_assert_double_eq_tol((70 * mean_kernel(&m, y, y, gamma) - 1) / 69, 0.03, 1e-4);
-    meanflow_mmd(&m, &(meanflow_kernels){1, {{gamma}}}, x, y, &mmd);
+    manifold_mmd(&m, &(manifold_kernels){1, {{gamma}}}, x, y, &mmd);
     ck_assert_double_eq_tol(mmd * mmd,
                             mean_kernel(&m, x, x, gamma) + mean_kernel(&m, y, y, gamma) -
                                 2 * mean_kernel(&m, x, y, gamma),
@@ -37,7 +37,7 @@ TEST(only_the_joint_kernel_sees_how_angles_go_together)
     ad_tensor angles = ad_scale(ad_uniform(tape, ad_seed(0), AD_F32, AD_SHAPE(500, 2)), 2 * AD_PI),
               first = ad_slice(angles, 1, 0, 1);
     double mmd[2];
-    meanflow_mmd(&torus, &(meanflow_kernels){2, {{1}, {1, true}}}, angles,
+    manifold_mmd(&torus, &(manifold_kernels){2, {{1}, {1, true}}}, angles,
                  ad_concat((ad_tensor[]){first, first}, 2, 1), mmd);
     ck_assert(mmd[0] > 0.3 && mmd[1] < 0.08);
 }
@@ -48,15 +48,15 @@ TEST(the_floor_is_that_of_two_samples_of_one_law)
     meanflow_model *model = make_model(settings_with("prior=standard"), domain, NULL, AD_F32);
     meanflow_data all = random_rows(&domain, 3000), test = {200, all.points + (ptrdiff_t)2 * 2800};
     all.rows = 2800;
-    meanflow_team *team = meanflow_team_create(ad_cpu(), 2, NULL);
+    ad_pool *pool = ad_pool_create(ad_cpu(), 2, NULL);
     meanflow_comparison c = {model, all, test, 1000, 30};
     meanflow_scores floor, prior;
     double of_test_rows, of_itself;
-    ASSERT_OK(meanflow_choose_kernels(&c, false, team, &error) &&
-              meanflow_compare(&c, MEANFLOW_TRAINING_ROWS, (meanflow_sampling){0}, team, &floor,
+    ASSERT_OK(meanflow_choose_kernels(&c, false, pool, &error) &&
+              meanflow_compare(&c, MEANFLOW_TRAINING_ROWS, (meanflow_sampling){0}, pool, &floor,
                                &error) &&
-              meanflow_compare(&c, MEANFLOW_PRIOR, (meanflow_sampling){0}, team, &prior, &error) &&
-              meanflow_nearness(&c, NULL, team, &of_test_rows, &error));
+              meanflow_compare(&c, MEANFLOW_PRIOR, (meanflow_sampling){0}, pool, &prior, &error) &&
+              meanflow_nearness(&c, NULL, pool, &of_test_rows, &error));
     /* For N(0, I) in the plane the mean kernel is 1 / (1 + 4 gamma), and E MMD^2 = 2 (1 - that) /
      * n. */
     ASSERT_VALUES(VECTOR(c.kernels.each[1].gamma / (7. / 12), c.kernels.each[2].gamma / (97. / 12)),
@@ -64,9 +64,9 @@ TEST(the_floor_is_that_of_two_samples_of_one_law)
     ASSERT_VALUES(VECTOR(floor.mean[2], prior.mean[2]), 0.012, sqrt(2 * 0.97 / 200),
                   sqrt(2 * 0.97 / 200));
     c.test = all;
-    ASSERT_OK(meanflow_nearness(&c, NULL, team, &of_itself, &error));
+    ASSERT_OK(meanflow_nearness(&c, NULL, pool, &of_itself, &error));
     ck_assert(of_itself == 0 && of_test_rows > 0.02 && of_test_rows < 0.05);
-    meanflow_team_destroy(team);
+    ad_pool_destroy(pool);
     meanflow_model_destroy(model);
 }
 

@@ -45,7 +45,8 @@ static meanflow_batch batch_through(ad_tensor z, ad_tensor v, double r, double t
                             .noise = manifold_exp(space, z, ad_scale(v, 1 - t)),
                             .r = ROW(r),
                             .t = ROW(t),
-                            .progress = 0.5};
+                            .progress = 0.5,
+                            .options = model->options};
 }
 
 static ad_tensor gradient_of(ad_tensor loss)
@@ -112,7 +113,7 @@ TEST(meanflow_mt_splits_the_same_gradient_in_two)
     meanflow_loss loss = model->objective->jump(&batch);
     double first = 2 * (u_at(z, r, t) - v), second = 2 * gap * (a * v + b + c);
     ASSERT_VALUES(gradient_of(loss.rows), 1e-12, first * z, first * t, first * gap);
-    ASSERT_VALUES(gradient_of(loss.rival), 1e-12, second * z, second * t, second * gap);
+    ASSERT_VALUES(gradient_of(loss.second), 1e-12, second * z, second * t, second * gap);
 }
 
 TEST(imf_differentiates_along_the_prediction)
@@ -267,9 +268,9 @@ TEST(the_adaptive_weight_is_applied_once)
 TEST(pcgrad_removes_only_conflicts)
 {
     double f[2];
-    meanflow_pcgrad(DOUBLES(1, -1, 2), f);
+    nn_pcgrad(DOUBLES(1, -1, 2), f);
     ASSERT_VALUES(ad_add(ad_scale(VECTOR(1, 0), f[0]), ad_scale(VECTOR(-1, 1), f[1])), 0, 0.5, 1.5);
-    meanflow_pcgrad(DOUBLES(1, 1, 2), f);
+    nn_pcgrad(DOUBLES(1, 1, 2), f);
     ASSERT_VALUES(VECTOR(f[0], f[1]), 0, 1, 1);
 }
 

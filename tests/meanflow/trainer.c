@@ -100,15 +100,14 @@ typedef struct {
     meanflow_model *model;
     const meanflow_data *data;
     int rank;
-    meanflow_report report;
+    nn_report report;
 } rank_job;
 
 static void *train_rank(void *argument)
 {
     rank_job *job = argument;
     own_rank = job->rank;
-    job->report =
-        train(job->model, job->data, 1, &(meanflow_ranks){job->rank, 2, sum_between_threads});
+    job->report = train(job->model, job->data, 1, &(nn_ranks){job->rank, 2, sum_between_threads});
     return NULL;
 }
 
@@ -157,14 +156,14 @@ TEST_EACH(threads_that_share_a_block_agree, 3)
     for (int i = 0; i < COUNT(threads); i++) {
         meanflow_model *model =
             make_model(settings_with(DEEP "method=%s", method), domain, NULL, AD_F64);
-        meanflow_team *team = meanflow_team_create(ad_cpu(), threads[i], NULL);
-        meanflow_trainer *trainer = meanflow_trainer_create(model, &data, team, NULL, NULL);
-        ASSERT_OK(meanflow_trainer_step(trainer, 1, NULL, &error) &&
-                  meanflow_trainer_gradient(trainer, 2, NULL, &error));
-        gradients[i] = block_values(meanflow_trainer_optimiser(trainer)->gradients);
+        ad_pool *pool = ad_pool_create(ad_cpu(), threads[i], NULL);
+        nn_trainer *trainer = meanflow_trainer_create(model, &data, pool, NULL, NULL);
+        ASSERT_OK(nn_trainer_step(trainer, 1, NULL, &error) &&
+                  nn_trainer_gradient(trainer, 0, 2, NULL, &error));
+        gradients[i] = block_values(nn_trainer_optimiser(trainer)->gradients);
         ASSERT_CLOSE(gradients[i], gradients[0], 1e-9 * largest(gradients[0]));
-        meanflow_trainer_destroy(trainer);
-        meanflow_team_destroy(team);
+        nn_trainer_destroy(trainer);
+        ad_pool_destroy(pool);
         meanflow_model_destroy(model);
     }
     ASSERT_CLOSE(gradients[4], gradients[3], 0);
@@ -184,11 +183,11 @@ TEST(a_thread_that_fails_keeps_no_other_waiting)
         make_model(settings_with(DEEP "method=failing"), (meanflow_domain){manifold_euclidean(1)},
                    &(meanflow_extensions){(const meanflow_objective *[]){&failing, NULL}}, AD_F32);
     meanflow_data data = random_rows(&model->domain, 5);
-    meanflow_team *team = meanflow_team_create(ad_cpu(), 3, NULL);
-    meanflow_trainer *trainer = meanflow_trainer_create(model, &data, team, NULL, NULL);
-    ASSERT_REFUSED(meanflow_trainer_step(trainer, 1, NULL, &error), "row 0 is bad");
-    meanflow_trainer_destroy(trainer);
-    meanflow_team_destroy(team);
+    ad_pool *pool = ad_pool_create(ad_cpu(), 3, NULL);
+    nn_trainer *trainer = meanflow_trainer_create(model, &data, pool, NULL, NULL);
+    ASSERT_REFUSED(nn_trainer_step(trainer, 1, NULL, &error), "row 0 is bad");
+    nn_trainer_destroy(trainer);
+    ad_pool_destroy(pool);
     meanflow_model_destroy(model);
 }
 
@@ -237,7 +236,7 @@ static meanflow_loss in_fours(const meanflow_batch *batch)
 static meanflow_model *own_model(const char *method, int batch)
 {
     static const meanflow_objective own[] = {{"by-row", by_row},
-                                             {"conflicting", conflicting, .has_rival = true},
+                                             {"conflicting", conflicting, .has_second = true},
                                              {"infinite", sometimes_infinite},
                                              {"fours", in_fours, in_fours, .group = 4}};
     static const meanflow_objective *const objectives[] = {&own[0], &own[1], &own[2], &own[3],
@@ -265,15 +264,15 @@ TEST(pcgrad_joins_the_whole_batchs_gradients)
 {
     meanflow_model *model = own_model("conflicting", 2);
     meanflow_data data = random_rows(&model->domain, 5);
-    meanflow_team *team = meanflow_team_create(ad_cpu(), 2, NULL);
-    meanflow_trainer *trainer = meanflow_trainer_create(model, &data, team, NULL, NULL);
-    meanflow_report report;
-    ASSERT_OK(meanflow_trainer_gradient(trainer, 1, &report, &error));
-    ASSERT_VALUES(ad_slice(block_values(meanflow_trainer_optimiser(trainer)->gradients), 0, 0, 2),
-                  0, 0.5, 1.5);
+    ad_pool *pool = ad_pool_create(ad_cpu(), 2, NULL);
+    nn_trainer *trainer = meanflow_trainer_create(model, &data, pool, NULL, NULL);
+    nn_report report;
+    ASSERT_OK(nn_trainer_gradient(trainer, 0, 1, &report, &error));
+    ASSERT_VALUES(ad_slice(block_values(nn_trainer_optimiser(trainer)->gradients), 0, 0, 2), 0, 0.5,
+                  1.5);
     ASSERT_VALUES(VECTOR(report.cosine, report.gradient_norm), 1e-15, -sqrt(0.5), sqrt(2.5));
-    meanflow_trainer_destroy(trainer);
-    meanflow_team_destroy(team);
+    nn_trainer_destroy(trainer);
+    ad_pool_destroy(pool);
     meanflow_model_destroy(model);
 }
 
@@ -305,18 +304,18 @@ TEST(a_loss_or_gradient_that_is_not_finite_never_reaches_the_weights)
     meanflow_model *model = own_model("infinite", 8);
     model->settings.steps = 100;
     meanflow_data data = random_rows(&model->domain, 5);
-    meanflow_team *team = meanflow_team_create(ad_cpu(), 2, NULL);
-    meanflow_trainer *trainer = meanflow_trainer_create(model, &data, team, NULL, NULL);
-    for (int64_t step = 1; step < 3 + MEANFLOW_PATIENCE; step++) {
-        meanflow_report report;
+    ad_pool *pool = ad_pool_create(ad_cpu(), 2, NULL);
+    nn_trainer *trainer = meanflow_trainer_create(model, &data, pool, NULL, NULL);
+    for (int64_t step = 1; step < 3 + NN_PATIENCE; step++) {
+        nn_report report;
         ad_tensor before = block_values(model->weights);
-        ASSERT_OK(meanflow_trainer_step(trainer, step, &report, &error));
+        ASSERT_OK(nn_trainer_step(trainer, step, &report, &error));
         ck_assert(report.skipped == (step == 2 || step > 3));
         ck_assert((difference(block_values(model->weights), before) == 0) == report.skipped);
     }
-    ASSERT_REFUSED(meanflow_trainer_step(trainer, 3 + MEANFLOW_PATIENCE, NULL, &error), "diverged");
-    meanflow_trainer_destroy(trainer);
-    meanflow_team_destroy(team);
+    ASSERT_REFUSED(nn_trainer_step(trainer, 3 + NN_PATIENCE, NULL, &error), "diverged");
+    nn_trainer_destroy(trainer);
+    ad_pool_destroy(pool);
     meanflow_model_destroy(model);
 }
 

@@ -6,7 +6,7 @@ static meanflow_run run;
 static source rows;
 static meanflow_domain domain;
 
-static bool understand(const char *text, column_options options)
+static bool understand(const char *text, meanflow_column_options options)
 {
     source_destroy(&rows);
     rows = (source){0};
@@ -41,7 +41,7 @@ static void expect_rows_back(void)
 /* A quarter turn about z, written in each way. */
 static const struct {
     const char *text;
-    column_options options;
+    meanflow_column_options options;
 } quarter_turns[] = {
     {"qw,qx,qy,qz\n" H ",0,0," H "\n", {"so3"}},
     {"QX,QY,QZ,QW\n0,0," H "," H "\n", {"so3"}},
@@ -69,7 +69,7 @@ TEST(points_on_the_sphere_in_every_form)
                                  "30,90\n-5,10\n", "lat_rad,lon_rad\n0.5235988,1.5707963\n",
                                  "x,y,z\n0,0.8660254,0.5\n"};
     for (int i = 0; i < COUNT(files); i++) {
-        ASSERT_OK(understand(files[i], (column_options){i < 2 ? NULL : "sphere"}));
+        ASSERT_OK(understand(files[i], (meanflow_column_options){i < 2 ? NULL : "sphere"}));
         ASSERT_VALUES(first_point(), 1e-6, 0, sqrt(0.75), 0.5);
         expect_rows_back();
     }
@@ -80,7 +80,7 @@ TEST(angles_keep_their_units_and_range)
     const char *const files[] = {"phi,psi\n90,-170\n-30,5\n", "90,350\n200,5\n",
                                  "1.5707963,-3.1\n0.1,3.1\n", "1.5707963,6.2\n4,0.1\n"};
     for (int i = 0; i < COUNT(files); i++) {
-        ASSERT_OK(understand(files[i], (column_options){"torus"}));
+        ASSERT_OK(understand(files[i], (meanflow_column_options){"torus"}));
         ASSERT_VALUES(ad_slice(first_point(), 1, 2, 1), 1e-6, 1);
         expect_rows_back();
     }
@@ -90,7 +90,7 @@ TEST(plain_columns_keep_their_offsets_scales_and_constants)
 {
     ASSERT_OK(
         understand("time,lat,mass,k,lon\n1700000000.25,10,1e-9,7,20\n1700000000.75,11,1e3,7,21\n",
-                   (column_options){"sphere+euclidean", .positive = "mass"}));
+                   (meanflow_column_options){"sphere+euclidean", .positive = "mass"}));
     ASSERT_VALUES(ad_slice(first_point(), 1, 3, 2), 1e-6, -1, -1);
     ck_assert_int_eq(domain.space.point_size, 5);
     expect_rows_back();
@@ -100,7 +100,7 @@ TEST(plain_columns_keep_their_offsets_scales_and_constants)
 
 static const struct {
     const char *text;
-    column_options options;
+    meanflow_column_options options;
     const char *message;
 } refusals[] = {
     {"lat,lon\n10,20\n120,30\n",

@@ -19,7 +19,7 @@ TEST(samples_come_back_as_the_data_came_in)
     ASSERT_CONTAINS(err, "not used: id, note");
     ASSERT_CONTAINS(err, "161 for training, 19 for validation, 19 for testing");
 
-    RUNS("rm birds.csv; meanflow sample run -n 2000 | tee samples.csv");
+    RUNS("mv birds.csv kept.csv; meanflow sample run -n 2000 | tee samples.csv");
     ck_assert_int_eq(strncmp(out, "'=wing,kind,mass\n", 17), 0);
     ASSERT_VALUES(ad_mean(ad_slice(numbers_in("samples.csv"), 1, 2, 1), 0), 30, 3250);
     RUNS("grep -ac \",'=tern,\" samples.csv");
@@ -28,7 +28,8 @@ TEST(samples_come_back_as_the_data_came_in)
     FAILS(1, "", "meanflow sample run -n 2000 --seed 1 | cmp -s - samples.csv");
     FAILS(1, "", "meanflow sample run -n 50 --class =tern | grep -a 'we,'");
 
-    RUNS("meanflow eval run --data samples.csv --draws 2 --rows 100 --nll --json");
+    RUNS("mv kept.csv birds.csv; meanflow eval run --data samples.csv --draws 2 --rows 100 --nll "
+         "--json");
     ck_assert_double_gt(reported("class m\\xF6we", "mmd fine", "floor"), 0);
     ck_assert_double_gt(reported("all", "negative log-likelihood", "value"), 9);
     RUNS("meanflow plot run -o a.png && meanflow plot run -o a.svg && meanflow plot run --curves "
@@ -93,9 +94,11 @@ TEST(users_choose_the_split)
     ASSERT_CONTAINS(err, "12 rows are too few to split");
     FAILS(1, "pass some with --data", "meanflow eval few");
     RUNS("meanflow train test.csv --holdout 0 --test few.csv --out own " TINY
-         " && rm few.csv && meanflow eval own --draws 2");
+         " && meanflow eval own --draws 2");
     ASSERT_CONTAINS(err, "91 for training, 0 for validation, 12 for testing");
     ASSERT_CONTAINS(out, "12 of 12 held-out rows");
+    RUNS("mv few.csv other.csv && meanflow eval own --data other.csv --draws 2");
+    ASSERT_CONTAINS(out, "nearest training row");
 }
 
 TEST(wrong_usage_exits_with_2)
@@ -108,7 +111,7 @@ TEST(wrong_usage_exits_with_2)
     FAILS(2, "no method 'flow'; it has fm", "meanflow train spiral --out r --method flow");
     FAILS(2, "takes no --steps", "meanflow train --resume r --steps 9");
     FAILS(2, "needs -n COUNT", "meanflow sample r");
-    FAILS(2, "--count must be a number from 1", "meanflow sample r -n -4");
+    FAILS(2, "--count must be a whole number from 1", "meanflow sample r -n -4");
     FAILS(1, "", "test -e r");
     RUNS("meanflow train --help");
     ASSERT_CONTAINS(out, "[lagrangian]");
@@ -193,7 +196,7 @@ TEST(conditions_that_training_never_saw_are_counted)
     ck_assert(!strstr(err, "outside"));
     RUNS("meanflow sample run -n 1 --given far.csv");
     ASSERT_CONTAINS(err, "in 2 of 3 rows, x lies outside the range that training saw");
-    RUNS("rm run/rows.safetensors; meanflow score run far.csv | tail -n 2");
+    RUNS("rm sine.csv; meanflow score run far.csv | tail -n 2");
     ASSERT_CONTAINS(err, "in 2 of 3 rows, x lies outside");
     ck_assert(isfinite(strtod(out, NULL)));
     ASSERT_CONTAINS(out, "\n-inf\n");

@@ -16,8 +16,7 @@ static void assert_same_state(const char *one, const char *other)
     size_t sizes[2];
     for (int i = 0; i < 2; i++) {
         uint64_t header;
-        bytes[i] =
-            read_file(meanflow_file_in(folders[i], "checkpoint.safetensors").text, &sizes[i]);
+        bytes[i] = read_file(nn_file_in(folders[i], "checkpoint.safetensors").text, &sizes[i]);
         memcpy(&header, bytes[i], sizeof header);
         bytes[i] += 8 + header;
         sizes[i] -= 8 + header;
@@ -35,7 +34,7 @@ TEST(a_trainer_killed_at_random_moments_resumes_to_the_same_bits)
              "-n 1",
              0.03 + 0.2 * ad_random_uniform(ad_seed(0), i));
     RUNS("meanflow train --resume run && ls run && cut -d, -f1 run/log.csv");
-    ck_assert_str_eq(out, "checkpoint.safetensors\nlog.csv\nrows.safetensors\nsettings."
+    ck_assert_str_eq(out, "checkpoint.safetensors\nlog.csv\nsettings."
                           "json\nstep\n100\n200\n300\n400\n");
     assert_same_state("run", "whole");
 }
@@ -109,9 +108,14 @@ TEST_EACH(a_damaged_file_is_named_or_does_no_harm, COUNT(files))
 {
     const char *use = "meanflow plot run -n 20 -o p.png && meanflow sample run -n 5 && meanflow "
                       "eval run --draws 1 --rows 20 | grep mmd";
-    RUNS("seq 100 >data.csv; meanflow train data.csv --out run " TINY " && %s", use);
+    if (strcmp(files[_i], "rows.safetensors") == 0) {
+        use = "meanflow eval run --draws 1 | grep mmd";
+        RUNS("cp -r \"$TEST_SOURCES/stored/format-1\" run && %s", use);
+    } else {
+        RUNS("seq 100 >data.csv; meanflow train data.csv --out run " TINY " && %s", use);
+    }
     const char *expected = out;
-    meanflow_path_name path = meanflow_file_in("run", files[_i]);
+    nn_path path = nn_file_in("run", files[_i]);
     size_t size;
     char *bytes = read_file(path.text, &size);
     for (int trial = 0; trial < 12; trial++) {
@@ -131,6 +135,6 @@ TEST(a_run_from_a_later_version_is_refused)
 {
     RUNS("meanflow train spiral --out run " TINY
          " && sed -i 's/$/\\r/' run/settings.json && meanflow sample run -n 1");
-    FAILS(1, "its format is 2",
-          "sed -i 's/\"format\": 1/\"format\": 2/' run/settings.json; meanflow sample run -n 1");
+    FAILS(1, "its format is 3",
+          "sed -i 's/\"format\": 2/\"format\": 3/' run/settings.json; meanflow sample run -n 1");
 }

@@ -1,5 +1,5 @@
 /* Each kind of image file, and the commands on images. */
-#include "data/images.h"
+#include "common.h"
 #include "shell.h"
 
 #include <png.h>
@@ -38,7 +38,7 @@ static void write_all_kinds(void)
     fwrite((unsigned char[]){0, 0, 8, 4, 0, 0, 0, IMAGES, 0, 0, 0, SIDE, 0, 0, 0, SIDE, 0, 0, 0, 3},
            1, 20, idx);
     fwrite((unsigned char[]){0, 0, 8, 1, 0, 0, 0, IMAGES}, 1, 8, labels);
-    write_npy_header(npy, "|u1", IMAGES, AD_SHAPE(3, SIDE, SIDE));
+    nn_write_npy_header(npy, "|u1", IMAGES, AD_SHAPE(3, SIDE, SIDE));
     for (int i = 0; i < IMAGES; i++) {
         put_image(idx, i, false);
         put_image(npy, i, true);
@@ -58,19 +58,19 @@ TEST(every_kind_of_file_gives_the_same_images)
                                  "cifar",      "cifar/data_batch_1.bin", "png",
                                  "png/"};
     for (int k = 0; k < COUNT(paths); k++) {
-        image_set set = {0};
-        ASSERT_OK(image_set_open(&set, paths[k], NULL, &error) &&
-                  holds_images(paths[k], &set.file));
+        nn_images set = {0};
+        ASSERT_OK(nn_images_read(&set, paths[k], NULL, &error) &&
+                  nn_holds_images(paths[k], &set.file));
         float point[VALUES];
-        read_image(&set, k >= 5 ? IMAGES / 2 + 5 : 11, point);
+        nn_images_get(&set, k >= 5 ? IMAGES / 2 + 5 : 11, point);
         int wrong = 0;
         for (int i = 0; i < VALUES; i++)
             wrong +=
                 fabs((point[i] + 1) * 127.5 - pixel(11, i / 3 / SIDE, i / 3 % SIDE, i % 3)) > 1e-3;
         ck_assert_msg(wrong == 0, "%s", paths[k]);
         if (k >= 3)
-            ck_assert(same(table_cell(&set.labels, IMAGES - 1, 0).text, k >= 5 ? "right" : "1"));
-        image_set_destroy(&set);
+            ck_assert(same(nn_table_cell(&set.labels, IMAGES - 1, 0).text, k >= 5 ? "right" : "1"));
+        nn_images_destroy(&set);
     }
 }
 
@@ -103,11 +103,11 @@ TEST(a_dit_learns_two_classes_of_images)
     RUNS("meanflow eval run");
     ck_assert(!strstr(err, "training the classifier"));
 
-    image_set set = {0};
-    ASSERT_OK(image_set_open(&set, "s.npy", NULL, &error));
+    nn_images set = {0};
+    ASSERT_OK(nn_images_read(&set, "s.npy", NULL, &error));
     ck_assert(set.format.channels_first && set.format.bytes &&
               ad_shape_equal(set.pixels.shape, AD_SHAPE(3, SIDE, SIDE, 3)));
-    image_set_destroy(&set);
+    nn_images_destroy(&set);
     FAILS(2, "images need -o", "meanflow sample run -n 1");
     FAILS(1, "has changed since the run began",
           "printf x | dd of=planar.npy bs=1 seek=999 conv=notrunc; meanflow eval run");
@@ -152,13 +152,13 @@ static void write_linear_png(const char *path, int type, int depth, const unsign
 
 static ad_tensor stored_values(const char *path, bool as_in_0_1)
 {
-    image_set set = {.as_in_0_1 = as_in_0_1};
-    ASSERT_OK(image_set_open(&set, path, NULL, &error));
+    nn_images set = {.as_in_0_1 = as_in_0_1};
+    ASSERT_OK(nn_images_read(&set, path, NULL, &error));
     float point[64];
-    read_image(&set, 0, point);
+    nn_images_get(&set, 0, point);
     ad_tensor values = ad_affine(ad_from(tape, AD_F32, set.format.shape, point), set.format.scale,
                                  set.format.offset);
-    image_set_destroy(&set);
+    nn_images_destroy(&set);
     return values;
 }
 
@@ -179,12 +179,11 @@ TEST(a_png_gives_its_stored_values)
     ASSERT_VALUES(stored_values("png", false), 1e-2, 7 * 257, 65535, 9 * 257, 65535);
 }
 
-/* Version 0.1 saw the second picture as the first. */
+/* The stored run was trained on a black and a white pixel, as which version 0.1 saw this picture.
+ */
 TEST(a_run_on_transparent_pictures_from_the_first_version_still_finds_them)
 {
-    RUNS("mkdir png");
-    write_linear_png("png/0.png", PNG_COLOR_TYPE_GRAY, 8, (unsigned char[]){0, 255});
-    RUNS("meanflow train png --out run --patch 1 " TINY);
+    RUNS("mkdir png && cp -r \"$TEST_SOURCES/stored/images-1\" run");
     write_linear_png("png/0.png", PNG_COLOR_TYPE_GA, 8, (unsigned char[]){255, 0, 255, 255});
     RUNS("meanflow train --resume run");
 }
@@ -192,16 +191,16 @@ TEST(a_run_on_transparent_pictures_from_the_first_version_still_finds_them)
 TEST(booleans_are_minus_1_and_1_and_come_back_as_booleans)
 {
     FILE *file = fopen("masks.npy", "wb");
-    write_npy_header(file, "|b1", 2, AD_SHAPE(8, 8));
+    nn_write_npy_header(file, "|b1", 2, AD_SHAPE(8, 8));
     for (int i = 0; i < 128; i++)
         fputc(i % 2, file);
     fclose(file);
-    image_set set = {0};
+    nn_images set = {0};
     float point[64];
-    ASSERT_OK(image_set_open(&set, "masks.npy", NULL, &error));
-    read_image(&set, 0, point);
+    ASSERT_OK(nn_images_read(&set, "masks.npy", NULL, &error));
+    nn_images_get(&set, 0, point);
     ck_assert(point[0] == -1 && point[1] == 1);
-    image_set_destroy(&set);
+    nn_images_destroy(&set);
     RUNS("meanflow train masks.npy --out run " TINY
          " && meanflow sample run -n 1 -o s.npy && grep -qaF '|b1' s.npy && "
          "tail -c 64 s.npy | od -An -v -tu1 -w1 | sort -u | xargs");

@@ -1,4 +1,5 @@
 /* Short trainings whose samples must be good. */
+#include "data/builtin.h"
 #include "data/dataset.h"
 #include "shell.h"
 
@@ -47,15 +48,15 @@ TEST(a_small_labelled_table_trains_with_the_default_network)
 
 TEST(poses_follow_a_condition_that_training_never_saw)
 {
-    table all = {0};
-    ASSERT_OK(table_from_builtin(&all, "grasps", &error));
+    nn_table all = {0};
+    ASSERT_OK(read_table(&all, "grasps", (nn_dialect){0}, &error));
     FILE *file = fopen("grasps.csv", "w");
     fputs("x,y,z,qw,qx,qy,qz,radius\n", file);
     for (int64_t i = 0; i < 5000L * 8; i++)
-        if (fabs(table_value(&all, i / 8, 7) - 0.07) > 0.01)
+        if (fabs(nn_table_value(&all, i / 8, 7) - 0.07) > 0.01)
             fprintf(file, "%.6f%c", all.values[i], i % 8 == 7 ? '\n' : ',');
     fclose(file);
-    table_destroy(&all);
+    nn_table_destroy(&all);
 
     write_text("unseen.csv", "0.07\n");
     RUNS("meanflow train grasps.csv --manifold se3 --given radius " SHORT
@@ -72,14 +73,14 @@ TEST(poses_follow_a_condition_that_training_never_saw)
 TEST_EACH(collapsing_any_factor_of_a_product_fails_the_metric, 3)
 {
     FILE *file = fopen("collapsed.csv", "w");
-    table all = {0};
-    ASSERT_OK(table_from_builtin(&all, "grasps", &error));
+    nn_table all = {0};
+    ASSERT_OK(read_table(&all, "grasps", (nn_dialect){0}, &error));
     const double centre[] = {0, 0, 0.05, 1, 0, 0, 0, 0};
     for (int64_t i = 0; i < 500L * 8; i++)
         fprintf(file, "%.6f%c", (i % 8 < 3 ? 1 : 2) == _i ? centre[i % 8] : all.values[i],
                 i % 8 == 7 ? '\n' : ',');
     fclose(file);
-    table_destroy(&all);
+    nn_table_destroy(&all);
     RUNS("meanflow train grasps --out run " TINY
          " && meanflow eval run --data collapsed.csv --draws 4 --json");
     double training_rows_against_it = reported("all", "mmd coarse", "floor");
@@ -110,7 +111,7 @@ TEST(an_untrained_model_is_called_what_it_is)
 static void write_wide_table(int64_t rows, int64_t columns)
 {
     FILE *file = fopen("wide.npy", "wb");
-    write_npy_header(file, "<f4", rows, AD_SHAPE(columns));
+    nn_write_npy_header(file, "<f4", rows, AD_SHAPE(columns));
     float value = 0;
     for (int64_t i = 0; i < rows * columns; i++) {
         double fresh = ad_random_normal(ad_seed(1), i);

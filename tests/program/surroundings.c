@@ -35,11 +35,11 @@ TEST(threads_follow_a_containers_quota)
          ">split; "
          "echo 50000 >groups/cpu/job/cpu.cfs_quota_us; echo 100000 "
          ">groups/cpu/job/cpu.cfs_period_us; echo 0::/ >root");
-    ck_assert_double_eq(meanflow_processor_quota("unified", "groups"), 2.5);
-    ck_assert_double_eq(meanflow_processor_quota("split", "groups"), 0.5);
-    ck_assert(isinf(meanflow_processor_quota("root", "groups")));
+    ck_assert_double_eq(ad_processor_quota("unified", "groups"), 2.5);
+    ck_assert_double_eq(ad_processor_quota("split", "groups"), 0.5);
+    ck_assert(isinf(ad_processor_quota("root", "groups")));
     write_text("groups/cpu.max", "100000 100000\n");
-    ck_assert_double_eq(meanflow_processor_quota("root", "groups"), 1);
+    ck_assert_double_eq(ad_processor_quota("root", "groups"), 1);
 }
 
 /* NFS shares a lock only on a file that is open for writing. */

@@ -1,19 +1,20 @@
 /* Files as users save them. */
-#include "data/table.h"
+#include "common.h"
+#include "io/readers.h"
 #include "shell.h"
 
-static table t;
+static nn_table t;
 
 static bool parse(const char *text)
 {
-    table_destroy(&t);
+    nn_table_destroy(&t);
     t.path = "data";
-    return table_from_text(&t, (const unsigned char *)text, strlen(text), (dialect){0}, &error);
+    return nn_table_parse(&t, (const unsigned char *)text, strlen(text), (nn_dialect){0}, &error);
 }
 
 static ad_tensor column_named(const char *name)
 {
-    int64_t column = table_find(&t, name, &error);
+    int64_t column = nn_table_find(&t, name, &error);
     ASSERT_OK(column >= 0);
     return ad_slice(ad_from(tape, AD_F64, AD_SHAPE(t.rows, t.columns), t.values), 1, column, 1);
 }
@@ -267,12 +268,12 @@ TEST(text_stays_text_in_our_own_files)
     FILE *file = fopen("out.csv", "w");
     fputs("name,x\n", file);
     for (int i = 0; i < COUNT(texts); i++) {
-        write_text_cell(file, texts[i]);
+        nn_write_csv_text(file, texts[i]);
         fputs(",1\n", file);
     }
     fclose(file);
     ASSERT_CONTAINS(read_file("out.csv", NULL), "\n'=SUM(A1),1\n'@x,1\n'-not");
     ASSERT_OK(parse(read_file("out.csv", NULL)));
     for (int i = 0; i < COUNT(texts); i++)
-        ck_assert_int_eq(strcmp(table_cell(&t, i, 0).text, texts[i]), 0);
+        ck_assert_int_eq(strcmp(nn_table_cell(&t, i, 0).text, texts[i]), 0);
 }

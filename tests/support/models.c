@@ -49,22 +49,22 @@ meanflow_data random_rows(const meanflow_domain *domain, int64_t count)
                 AD_I32)};
 }
 
-meanflow_report train(meanflow_model *model, const meanflow_data *data, int threads,
-                      const meanflow_ranks *ranks)
+nn_report train(meanflow_model *model, const meanflow_data *data, int threads,
+                const nn_ranks *ranks)
 {
     ad_error own;
-    meanflow_report report = {0};
-    meanflow_team *team = meanflow_team_create(model->weights.device, threads, &own);
-    meanflow_trainer *trainer = team && meanflow_model_fit(model, data, &own)
-                                    ? meanflow_trainer_create(model, data, team, ranks, &own)
-                                    : NULL;
+    nn_report report = {0};
+    ad_pool *pool = ad_pool_create(model->weights.device, threads, &own);
+    nn_trainer *trainer = pool && meanflow_model_fit(model, data, &own)
+                              ? meanflow_trainer_create(model, data, pool, ranks, &own)
+                              : NULL;
     bool ok = trainer != NULL;
     for (int64_t step = 1; ok && step <= model->settings.steps; step++)
-        ok = meanflow_trainer_step(trainer, step, &report, &own);
+        ok = nn_trainer_step(trainer, step, &report, &own);
     if (!ok)
         ck_abort_msg("%s: %s", model->settings.method, own.message);
-    meanflow_trainer_destroy(trainer);
-    meanflow_team_destroy(team);
+    nn_trainer_destroy(trainer);
+    ad_pool_destroy(pool);
     return report;
 }
 

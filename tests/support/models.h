@@ -16,8 +16,8 @@ meanflow_model *make_model(meanflow_settings settings, meanflow_domain domain,
  * until `tape` is reset. */
 meanflow_data random_rows(const meanflow_domain *domain, int64_t count);
 /* Fits and trains for all of the model's steps, and returns the last report. */
-meanflow_report train(meanflow_model *model, const meanflow_data *data, int threads,
-                      const meanflow_ranks *ranks);
+nn_report train(meanflow_model *model, const meanflow_data *data, int threads,
+                const nn_ranks *ranks);
 ad_tensor block_values(ad_block block);
 
 #endif

@@ -1,5 +1,5 @@
 #include "shell.h"
-#include "data/table.h"
+#include "common.h"
 
 #include <jansson.h>
 #include <spawn.h>
@@ -33,10 +33,10 @@ int shell(const char *format, ...)
 
 ad_tensor numbers_in(const char *path)
 {
-    table t = {0};
-    ASSERT_OK(table_open(&t, path, (dialect){0}, &error));
+    nn_table t = {0};
+    ASSERT_OK(nn_table_read(&t, path, (nn_dialect){0}, &error));
     ad_tensor numbers = ad_from(tape, AD_F64, AD_SHAPE(t.rows, t.columns), t.values);
-    table_destroy(&t);
+    nn_table_destroy(&t);
     return numbers;
 }
 

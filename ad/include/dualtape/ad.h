@@ -7,12 +7,15 @@
 #ifndef DUALTAPE_AD_H
 #define DUALTAPE_AD_H
 
+#include <dualtape/ad/adamw.h>
 #include <dualtape/ad/block.h>
 #include <dualtape/ad/custom.h>
 #include <dualtape/ad/derivatives.h>
 #include <dualtape/ad/ops.h>
 #include <dualtape/ad/profile.h>
 #include <dualtape/ad/random.h>
+#include <dualtape/ad/scope.h>
 #include <dualtape/ad/tensor.h>
+#include <dualtape/ad/threads.h>
 
 #endif

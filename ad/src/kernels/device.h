@@ -189,7 +189,7 @@ struct ad_device {
     const char *(*upload)(void *to, const void *from, size_t bytes);
     const char *(*download)(void *to, const void *from, size_t bytes);
     const ad_kernels *f32, *f64;
-    int64_t breadth;
+    int64_t batch_factor;
 };
 
 /* The CPU with these instructions at most, so that tests reach every variant that can run here. */

@@ -1,5 +1,5 @@
 /* Multi-head attention, fused with its tangent. The products read each head where it lies. */
-#include "fused.h"
+#include "sinks.h"
 
 #include <math.h>
 
@@ -9,9 +9,8 @@ static bool shape(ad_call *call)
 {
     int64_t heads = *(const int64_t *)call->attributes;
     const ad_array *q = call->operand[Q], *k = call->operand[K], *v = call->operand[V];
-    if (!k || !v || q->shape.rank != 3 || k->shape.rank != 3 ||
-        !ad_shape_equal(k->shape, v->shape) || k->shape.dims[0] != q->shape.dims[0] ||
-        k->shape.dims[2] != q->shape.dims[2])
+    if (q->shape.rank != 3 || k->shape.rank != 3 || !ad_shape_equal(k->shape, v->shape) ||
+        k->shape.dims[0] != q->shape.dims[0] || k->shape.dims[2] != q->shape.dims[2])
         return ad_reject(
             call, "the shapes must be [batch, queries, width] and twice [batch, keys, width]");
     if (ad_shape_count(AD_SHAPE(q->shape.dims[0], heads, q->shape.dims[1], k->shape.dims[1])) < 0 ||
@@ -88,7 +87,7 @@ static void mix(const layout *l, ad_sink out, void *weights, void *tokens, bool 
 }
 
 /* In place: turns scores into weights, if `fresh`, and applies the Jacobian to d. */
-static void soften(const layout *l, void *weights, bool fresh, void *d)
+static void run_softmax(const layout *l, void *weights, bool fresh, void *d)
 {
     AD_RUN(l->tape, l->dtype, softmax,
            &(ad_softmax_task){l->batch * l->heads * l->queries, l->keys,
@@ -96,12 +95,11 @@ static void soften(const layout *l, void *weights, bool fresh, void *d)
                               d});
 }
 
-static void forward(ad_node *node, void *const *tangents, void *tangent)
+static void forward(const ad_call *call, void *const *tangents, void *tangent)
 {
-    const ad_call *call = &node->call;
     layout l = layout_of(call);
     void *q = ad_operand(call, Q), *k = ad_operand(call, K), *v = ad_operand(call, V);
-    void *weights = ad_save(node, l.score_count);
+    void *weights = ad_save(call, call->result.dtype, AD_SHAPE(l.score_count));
     void *dweights = tangents[Q] || tangents[K] ? ad_scratch(call, l.score_count) : NULL;
 
     compare(&l, (ad_sink){weights, false}, q, k);
@@ -109,7 +107,7 @@ static void forward(ad_node *node, void *const *tangents, void *tangent)
         compare(&l, (ad_sink){dweights, false}, tangents[Q], k);
     if (tangents[K])
         compare(&l, (ad_sink){dweights, tangents[Q] != NULL}, q, tangents[K]);
-    soften(&l, weights, true, dweights);
+    run_softmax(&l, weights, true, dweights);
 
     mix(&l, (ad_sink){call->result.data, false}, weights, v, false);
     if (dweights)
@@ -118,20 +116,24 @@ static void forward(ad_node *node, void *const *tangents, void *tangent)
         mix(&l, (ad_sink){tangent, dweights != NULL}, weights, tangents[V], false);
 }
 
-static void backward(const ad_node *node, void *cotangent, const ad_sink *sinks)
+static void backward(const ad_call *call, void *cotangent, const ad_sink *sinks)
 {
-    const ad_call *call = &node->call;
     layout l = layout_of(call);
     void *dscores = ad_scratch(call, l.score_count);
-    mix(&l, sinks[V], node->saved, cotangent, true);
+    mix(&l, sinks[V], ad_saved_data(call), cotangent, true);
     compare(&l, (ad_sink){dscores, false}, cotangent, ad_operand(call, V));
-    soften(&l, node->saved, false, dscores);
+    run_softmax(&l, ad_saved_data(call), false, dscores);
     mix(&l, sinks[Q], dscores, ad_operand(call, K), false);
     mix(&l, sinks[K], dscores, ad_operand(call, Q), true);
 }
 
 ad_tensor ad_attention(ad_tensor q, ad_tensor k, ad_tensor v, int64_t heads)
 {
-    static const ad_fused_op op = {{"attention", .shape = shape}, definition, forward, backward};
-    return ad_apply_fused(&op, (ad_tensor[]){q, k, v}, 3, &heads, sizeof heads);
+    static const ad_op op = {.name = "attention",
+                             .shape = shape,
+                             .definition = definition,
+                             .forward = forward,
+                             .backward = backward,
+                             .on_device = true};
+    return ad_apply(&op, (ad_tensor[]){q, k, v}, 3, &heads, sizeof heads);
 }

@@ -46,17 +46,17 @@ static void evaluate_formula(const ad_call *call)
         {#id, broadcast_shapes, evaluate_formula, rule, rule, .on_device = true}, \
         AD_FORMULA_##FORMULA}
 
-/* `share` is the derivative along d, in terms of: the inputs a, b and c; the result y; the
+/* `share` is the derivative along d, in terms of: the first inputs a and b; the result y; the
  * constants p and q; and i, the input that d belongs to. */
-#define DIFFERENTIABLE(id, FORMULA, share)                                                \
-    static ad_tensor id##_rule(const ad_call *call, int i, ad_tensor d)                   \
-    {                                                                                     \
-        const ad_tensor a = call->in[0], b = call->in[1], c = call->in[2], y = call->out; \
-        const constants *given = call->attributes;                                        \
-        const double p = given ? given->p : 0, q = given ? given->q : 0;                  \
-        (void)a, (void)b, (void)c, (void)y, (void)p, (void)q, (void)i;                    \
-        return (share);                                                                   \
-    }                                                                                     \
+#define DIFFERENTIABLE(id, FORMULA, share)                                             \
+    static ad_tensor id##_rule(const ad_call *call, int i, ad_tensor d)                \
+    {                                                                                  \
+        const ad_tensor a = call->in[0], b = call->in[call->count > 1], y = call->out; \
+        const constants *given = call->attributes;                                     \
+        const double p = given ? given->p : 0, q = given ? given->q : 0;               \
+        (void)a, (void)b, (void)y, (void)p, (void)q, (void)i;                          \
+        return (share);                                                                \
+    }                                                                                  \
     FORMULA_OP(id, FORMULA, id##_rule)
 
 #define CONSTANT(id, FORMULA) FORMULA_OP(id, FORMULA, NULL)

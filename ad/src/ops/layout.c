@@ -192,47 +192,53 @@ static bool place_shape(ad_call *call)
     return true;
 }
 
-/* Where part `input` begins; for the count of parts, where the last one ends. */
-static int64_t start_of(const ad_call *call, int input)
-{
-    const window *where = call->attributes;
-    int64_t start = where->start;
-    for (int i = 0; i < input; i++)
-        start += ad_dim(call->in[i], (int)where->axis);
-    return start;
-}
-
 static void place_value(const ad_call *call)
 {
     const window *where = call->attributes;
     const ad_array *whole = &call->result;
-    if (where->start > 0 || start_of(call, call->count) < where->length)
+    const int axis = ad_axis(&whole->shape, (int)where->axis);
+    int64_t covered = 0;
+    for (int i = 0; i < call->count; i++)
+        covered += call->operand[i]->shape.dims[axis];
+    if (covered < where->length)
         ad_map_flat(call->tape, whole->dtype, ad_shape_count(whole->shape), whole->data,
                     AD_FORMULA_FILL, NULL, NULL, 0, 0);
-    for (int i = 0; i < call->count; i++) {
+    for (int64_t i = 0, start = where->start; i < call->count;
+         start += call->operand[i++]->shape.dims[axis]) {
         ad_copy_task task = plain_copy(call, call->operand[i], call->operand[i]->shape);
-        task.to = (char *)task.to +
-                  offset_along(whole, ad_axis(&whole->shape, (int)where->axis), start_of(call, i));
+        task.to = (char *)task.to + offset_along(whole, axis, start);
         AD_RUN(call->tape, whole->dtype, copy, &task);
     }
 }
 
-static ad_tensor place_jvp(const ad_call *call, int input, ad_tensor d)
+static ad_tensor place_jvp(const ad_call *call, const ad_tensor *tangents)
 {
-    const window *where = call->attributes;
-    return place(&d, 1, (window){where->axis, start_of(call, input), where->length});
+    ad_tensor *parts = ad_tape_buffer(call->tape, (size_t)call->count * sizeof(ad_tensor));
+    for (int i = 0; parts && i < call->count; i++)
+        parts[i] = ad_is_none(tangents[i]) ? ad_zeros_like(call->in[i]) : tangents[i];
+    return parts ? place(parts, call->count, *(const window *)call->attributes) : AD_NONE;
 }
 
-static ad_tensor place_vjp(const ad_call *call, int input, ad_tensor d)
+static void place_vjp(const ad_call *call, ad_tensor d, const bool *wanted, ad_tensor *shares)
 {
-    int axis = (int)((const window *)call->attributes)->axis;
-    return ad_slice(d, axis, start_of(call, input), ad_dim(call->in[input], axis));
+    const window *where = call->attributes;
+    for (int64_t i = 0, start = where->start; i < call->count; i++) {
+        int64_t length = ad_dim(call->in[i], (int)where->axis);
+        if (wanted[i])
+            shares[i] = ad_slice(d, (int)where->axis, start, length);
+        start += length;
+    }
 }
 
 static ad_tensor place(const ad_tensor *parts, int count, window where)
 {
-    static const ad_op op = {"concat",  place_shape,       place_value,      place_jvp,
-                             place_vjp, .any_types = true, .on_device = true};
+    static const ad_op op = {.name = "concat",
+                             .shape = place_shape,
+                             .value = place_value,
+                             .joint_jvp = place_jvp,
+                             .joint_vjp = place_vjp,
+                             .any_types = true,
+                             .on_device = true};
     return ad_apply(&op, parts, count, &where, sizeof where);
 }
 
@@ -246,20 +252,22 @@ ad_tensor ad_pad(ad_tensor x, int axis, int64_t before, int64_t after)
 
 ad_tensor ad_concat(const ad_tensor *parts, int count, int axis)
 {
-    ad_tensor group[AD_MAX_INPUTS] = {AD_NONE};
+    while (count > 0 && ad_is_none(parts[count - 1]))
+        count--;
+    if (count <= 1)
+        return count == 1 ? parts[0] : AD_NONE;
+    ad_tensor *present = ad_tape_buffer(parts[count - 1].tape, (size_t)count * sizeof(ad_tensor));
+    if (!present)
+        return ad_failed(parts[count - 1].tape);
     int size = 0;
     int64_t length = 0;
     for (int i = 0; i < count; i++) {
-        if (ad_is_none(parts[i]))
-            continue;
-        if (size == AD_MAX_INPUTS) {
-            group[0] = place(group, size, (window){axis, 0, length});
-            size = 1;
+        if (!ad_is_none(parts[i])) {
+            present[size++] = parts[i];
+            length += ad_dim(parts[i], axis);
         }
-        group[size++] = parts[i];
-        length += ad_dim(parts[i], axis);
     }
-    return size > 1 ? place(group, size, (window){axis, 0, length}) : group[0];
+    return size > 1 ? place(present, size, (window){axis, 0, length}) : present[0];
 }
 
 /* ---- Cast ---- */

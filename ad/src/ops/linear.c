@@ -1,6 +1,6 @@
 /* activation(x weight + bias), fused. The saved slope serves both the tangent and the gradient. */
-#include "fused.h"
 #include "shape.h"
+#include "sinks.h"
 
 enum { X, WEIGHT, BIAS };
 
@@ -49,9 +49,8 @@ static void multiply(const ad_call *call, void *out, void *x, void *weight, bool
                               accumulate});
 }
 
-static void forward(ad_node *node, void *const *tangents, void *tangent)
+static void forward(const ad_call *call, void *const *tangents, void *tangent)
 {
-    const ad_call *call = &node->call;
     ad_tape *tape = call->tape;
     ad_dtype dtype = call->result.dtype;
     int64_t rows = ad_rows(&call->result.shape), width = ad_last(&call->result.shape);
@@ -66,25 +65,25 @@ static void forward(ad_node *node, void *const *tangents, void *tangent)
         AD_RUN(tape, dtype, activate,
                &(ad_activate_task){AD_IDENTITY, rows, width, tangents[BIAS], .value = tangent});
 
-    bool needs_slope = activation_of(call) != AD_IDENTITY && (tangent || node->differentiable);
-    void *slope = needs_slope ? ad_save(node, rows * width) : NULL;
+    bool needs_slope =
+        activation_of(call) != AD_IDENTITY && (tangent || ad_is_differentiable(call->out));
+    void *slope = needs_slope ? ad_save(call, call->result.dtype, AD_SHAPE(rows * width)) : NULL;
     AD_RUN(tape, dtype, activate,
            &(ad_activate_task){activation_of(call), rows, width, ad_operand(call, BIAS),
                                call->result.data, tangent, slope});
 }
 
-static void backward(const ad_node *node, void *cotangent, const ad_sink *sinks)
+static void backward(const ad_call *call, void *cotangent, const ad_sink *sinks)
 {
-    const ad_call *call = &node->call;
     ad_tape *tape = call->tape;
     ad_dtype dtype = call->result.dtype;
     int64_t rows = ad_rows(&call->result.shape), width = ad_last(&call->result.shape);
     int64_t in = ad_last(&call->operand[X]->shape);
-    void *before = node->saved ? ad_scratch(call, rows * width) : cotangent;
+    void *before = ad_saved_data(call) ? ad_scratch(call, rows * width) : cotangent;
     void *bias_gradient = ad_sink_to_add(call, sinks, BIAS);
-    AD_RUN(
-        tape, dtype, activate_backward,
-        &(ad_activate_backward_task){rows, width, cotangent, node->saved, before, bias_gradient});
+    AD_RUN(tape, dtype, activate_backward,
+           &(ad_activate_backward_task){rows, width, cotangent, ad_saved_data(call), before,
+                                        bias_gradient});
     if (sinks[WEIGHT].data)
         AD_RUN(tape, dtype, product,
                &(ad_product_task){1,
@@ -111,6 +110,12 @@ static void backward(const ad_node *node, void *cotangent, const ad_sink *sinks)
 
 ad_tensor ad_linear(ad_tensor x, ad_tensor weight, ad_tensor bias, ad_activation activation)
 {
-    static const ad_fused_op op = {{"linear", .shape = shape}, definition, forward, backward};
-    return ad_apply_fused(&op, (ad_tensor[]){x, weight, bias}, 3, &activation, sizeof activation);
+    static const ad_op op = {.name = "linear",
+                             .shape = shape,
+                             .definition = definition,
+                             .forward = forward,
+                             .backward = backward,
+                             .on_device = true,
+                             .optional_inputs = true};
+    return ad_apply(&op, (ad_tensor[]){x, weight, bias}, 3, &activation, sizeof activation);
 }

@@ -1,7 +1,7 @@
 /* Layer norm and its relatives, fused with a gain and bias that may differ from sample to sample.
  */
-#include "fused.h"
 #include "shape.h"
+#include "sinks.h"
 
 #include <math.h>
 
@@ -47,9 +47,8 @@ static ad_norm_term term(const ad_call *call, int input, void *derivative)
                           rows ? ad_rows(&call->result.shape) / rows : 1};
 }
 
-static ad_norm_task task_for(const ad_node *node, void *dx, void *dgain, void *dbias, void *dy)
+static ad_norm_task task_for(const ad_call *call, void *dx, void *dgain, void *dbias, void *dy)
 {
-    const ad_call *call = &node->call;
     const norm_settings *settings = call->attributes;
     return (ad_norm_task){ad_rows(&call->result.shape),
                           ad_last(&call->result.shape),
@@ -61,21 +60,20 @@ static ad_norm_task task_for(const ad_node *node, void *dx, void *dgain, void *d
                           call->result.data,
                           dx,
                           dy,
-                          node->saved};
+                          ad_saved_data(call)};
 }
 
-static void forward(ad_node *node, void *const *tangents, void *tangent)
+static void forward(const ad_call *call, void *const *tangents, void *tangent)
 {
-    ad_save(node, AD_NORM_MOMENTS * ad_rows(&node->call.result.shape));
-    ad_norm_task task = task_for(node, tangents[X], tangents[GAIN], tangents[BIAS], tangent);
-    AD_RUN(node->call.tape, node->call.result.dtype, norm, &task);
+    ad_save(call, call->result.dtype, AD_SHAPE(AD_NORM_MOMENTS * ad_rows(&call->result.shape)));
+    ad_norm_task task = task_for(call, tangents[X], tangents[GAIN], tangents[BIAS], tangent);
+    AD_RUN(call->tape, call->result.dtype, norm, &task);
 }
 
-static void backward(const ad_node *node, void *cotangent, const ad_sink *sinks)
+static void backward(const ad_call *call, void *cotangent, const ad_sink *sinks)
 {
-    const ad_call *call = &node->call;
     ad_norm_task task =
-        task_for(node, ad_sink_open(call, sinks, X), ad_sink_to_add(call, sinks, GAIN),
+        task_for(call, ad_sink_open(call, sinks, X), ad_sink_to_add(call, sinks, GAIN),
                  ad_sink_to_add(call, sinks, BIAS), cotangent);
     AD_RUN(call->tape, call->result.dtype, norm_backward, &task);
     ad_sink_close(call, sinks, X, task.dx);
@@ -94,11 +92,17 @@ static bool suits_kernel(ad_tensor term, const ad_shape *x)
 
 static ad_tensor normalise(ad_tensor x, ad_tensor gain, ad_tensor bias, norm_settings settings)
 {
-    static const ad_fused_op op = {{"norm", .shape = shape}, definition, forward, backward};
+    static const ad_op op = {.name = "norm",
+                             .shape = shape,
+                             .definition = definition,
+                             .forward = forward,
+                             .backward = backward,
+                             .on_device = true,
+                             .optional_inputs = true};
     ad_shape whole = ad_shape_of(x);
     if (!suits_kernel(gain, &whole) || !suits_kernel(bias, &whole))
         return modulate(normalise(x, AD_NONE, AD_NONE, settings), gain, bias);
-    return ad_apply_fused(&op, (ad_tensor[]){x, gain, bias}, 3, &settings, sizeof settings);
+    return ad_apply(&op, (ad_tensor[]){x, gain, bias}, 3, &settings, sizeof settings);
 }
 
 ad_tensor ad_layer_norm(ad_tensor x, ad_tensor gain, ad_tensor bias, double epsilon)

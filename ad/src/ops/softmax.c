@@ -1,6 +1,6 @@
 /* Softmax and its logarithm. The attribute says which. */
-#include "fused.h"
 #include "shape.h"
+#include "sinks.h"
 
 static bool shape(ad_call *call)
 {
@@ -28,26 +28,36 @@ static void run(const ad_call *call, const void *x, const void *dx, void *dy)
                               .logarithm = *(const bool *)call->attributes});
 }
 
-static void forward(ad_node *node, void *const *tangents, void *tangent)
+static void forward(const ad_call *call, void *const *tangents, void *tangent)
 {
-    run(&node->call, ad_operand(&node->call, 0), tangents[0], tangent);
+    run(call, ad_operand(call, 0), tangents[0], tangent);
 }
 
-static void backward(const ad_node *node, void *cotangent, const ad_sink *sinks)
+static void backward(const ad_call *call, void *cotangent, const ad_sink *sinks)
 {
-    void *share = ad_sink_open(&node->call, sinks, 0);
-    run(&node->call, NULL, cotangent, share);
-    ad_sink_close(&node->call, sinks, 0, share);
+    void *share = ad_sink_open(call, sinks, 0);
+    run(call, NULL, cotangent, share);
+    ad_sink_close(call, sinks, 0, share);
 }
 
 ad_tensor ad_softmax(ad_tensor x)
 {
-    static const ad_fused_op op = {{"softmax", .shape = shape}, definition, forward, backward};
-    return ad_apply_fused(&op, &x, 1, &(bool){false}, sizeof(bool));
+    static const ad_op op = {.name = "softmax",
+                             .shape = shape,
+                             .definition = definition,
+                             .forward = forward,
+                             .backward = backward,
+                             .on_device = true};
+    return ad_apply(&op, &x, 1, &(bool){false}, sizeof(bool));
 }
 
 ad_tensor ad_log_softmax(ad_tensor x)
 {
-    static const ad_fused_op op = {{"log_softmax", .shape = shape}, definition, forward, backward};
-    return ad_apply_fused(&op, &x, 1, &(bool){true}, sizeof(bool));
+    static const ad_op op = {.name = "log_softmax",
+                             .shape = shape,
+                             .definition = definition,
+                             .forward = forward,
+                             .backward = backward,
+                             .on_device = true};
+    return ad_apply(&op, &x, 1, &(bool){true}, sizeof(bool));
 }

@@ -128,6 +128,43 @@ void manifold_wxyz_to_matrix(const double wxyz[4], double matrix[9]);
 void manifold_wxyz_from_rotation_vector(const double vector[3], double wxyz[4]);
 void manifold_wxyz_to_rotation_vector(const double wxyz[4], double vector[3]);
 
+/* ---- Maximum mean discrepancy (MMD) ---- */
+
+enum { MANIFOLD_MAX_KERNELS = 6 };
+
+/* exp(-gamma distance^2). A marginal kernel, for tori, is the mean of one such for each angle.
+ *
+ * A chordal kernel takes the straight distance between the points' features in place of the
+ * geodesic one. Only that is positive definite on every manifold: otherwise unlike sets can score
+ * 0. */
+typedef struct {
+    double gamma;
+    bool marginal, chordal;
+} manifold_kernel;
+
+typedef struct {
+    int count;
+    manifold_kernel each[MANIFOLD_MAX_KERNELS];
+} manifold_kernels;
+
+/* sqrt(mean k(x, x') + mean k(y, y') - 2 mean k(x, y)) for each kernel, with the diagonals, and
+ * clamped at 0. NaN after an error on the tape. */
+void manifold_mmd(const manifold *space, const manifold_kernels *kernels, ad_tensor x, ad_tensor y,
+                  double *mmd);
+/* The gamma at which the geodesic kernel's mean over pairs of different rows of `points` is `mean`.
+ * Pairs of equal points are left out if they alone would reach it. */
+double manifold_kernel_scale(const manifold *space, ad_tensor points, double mean);
+
+/* The points in a flat space, where near ones are as far apart as on the manifold. */
+ad_tensor manifold_embed(const manifold *space, ad_tensor x);
+/* The mean of each kernel over all pairs of rows of x and y, or of x with itself if y is AD_NONE.
+ */
+void manifold_kernel_means(const manifold *space, const manifold_kernels *kernels, ad_tensor x,
+                           ad_tensor y, double *means);
+/* manifold_mmd, with the means within y known. */
+void manifold_mmd_given(const manifold *space, const manifold_kernels *kernels, ad_tensor x,
+                        ad_tensor y, const double *within_y, double *mmd);
+
 AD_END_API
 
 #endif

@@ -15,7 +15,6 @@
 #include <dualtape/meanflow/sampler.h>
 #include <dualtape/meanflow/schema.h>
 #include <dualtape/meanflow/settings.h>
-#include <dualtape/meanflow/team.h>
 #include <dualtape/meanflow/trainer.h>
 
 #endif

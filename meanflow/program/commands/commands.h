@@ -1,7 +1,7 @@
 #ifndef PROGRAM_COMMANDS_H
 #define PROGRAM_COMMANDS_H
 
-#include "data/dataset.h"
+#include "data/request.h"
 
 #include <jansson.h>
 
@@ -9,27 +9,35 @@ extern const command train_command, sample_command, eval_command, score_command,
     inspect_command, compare_command;
 
 /* --threads and --device. */
-extern const option machine_options[];
+extern const nn_setting machine_options[];
 bool device_of(invocation *call, const ad_device **device);
 /* From --sampler, with the sampler's own number of calls. */
 bool sampler_of(invocation *call, meanflow_sampling *sampling);
-/* Guards the data of the run that the first operand names, and says if the run is unfinished. */
-bool take_note_of_run(invocation *call, const meanflow_run *run);
+/* Guards the data of the run in this folder, and says if the run is unfinished. */
+bool take_note_of_run(invocation *call, const meanflow_run *run, const char *folder);
 
 /* A stored run, opened for use. Start from a zeroed one, and always close it. */
 typedef struct {
     meanflow_run run;
-    meanflow_team *team;
+    ad_pool *pool;
     dataset data;
 } session;
 
-/* Opens the run that the first operand names. */
-bool session_open(session *s, invocation *call, bool with_rows);
+/* It leaves `data` empty. */
+bool session_open(session *s, invocation *call, const char *folder);
 void session_close(session *s);
 
-/* Fails unless this `train` command line would begin the very run that the folder holds. */
-bool check_same_training(invocation *call, const char *folder);
-/* What `eval --json` prints; NULL on failure. */
-json_t *evaluate(invocation *call);
+/* What to train, besides the options of `train`. */
+typedef struct {
+    const char *data, *folder;
+    bool resumes, quiet;
+    int64_t seed_offset; /* added to the seed that the options give */
+} training_plan;
+
+bool train_model(invocation *call, training_plan plan);
+/* Fails unless the plan would begin the very run that its folder holds. */
+bool check_same_training(invocation *call, training_plan plan);
+/* What `eval --json` prints for the run in this folder; NULL on failure. */
+json_t *evaluate(invocation *call, const char *folder);
 
 #endif

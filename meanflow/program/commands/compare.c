@@ -1,167 +1,118 @@
-/* Trains and evaluates every case on every data set, through the commands that a user would run. */
+/* Trains and evaluates every case on every data set. */
 #include "commands.h"
-#include "comparison/results.h"
 #include "defaults.h"
 #include "evaluation.h"
 #include "log.h"
 #include "ranks.h"
+#include "reports/results.h"
 #include "run_folder.h"
 
 #include <ctype.h>
 #include <popt.h>
 #include <regex.h>
 
-static const option options[] = {
-    {"out", "FOLDER", NULL,
-     "for the runs, table.md, table.csv and chart.png; finished runs in it are reused", 'o'},
-    {"case", "'NAME: OPTIONS'", NULL,
-     "options of train to compare; repeat it. A bare name is a method. fm and meanflow if not "
-     "given"},
-    {"train", "'OPTIONS'", NULL, "of train, for every case"},
-    {"eval", "'OPTIONS'", NULL, "of eval, for every case"},
-    {"nfe", "A,B,...", "1", "numbers of network calls"},
-    {"seeds", "N", "1", "runs of each case, whose seeds count up from its --seed or 0"},
-    {"only", "REGEX", NULL, "leave out the pairs whose DATA/CASE does not match"},
-    {"metrics", "A,B,...",
-     "mmd fine,mmd coarse,frechet distance,precision,recall,label agreement,microseconds per "
-     "row,steps,training seconds",
-     "in the table; the chart shows the first. Also any other that eval prints, and conflict "
-     "share"},
-    {"published", "'DATA|CASE|METRIC|VALUE'", NULL, "a figure to show beside ours; repeat it"},
+// clang-format off
+static const nn_setting options[] = {
+    {.name = "out", .type = NN_TEXT, .argument = "FOLDER", .letter = 'o', .help = "for the runs, table.md, table.csv and chart.png; finished runs in it are reused"},
+    {.name = "case", .type = NN_TEXT, .argument = "'NAME: OPTIONS'", .help = "options of train to compare; repeat it. A bare name is a method. fm and meanflow if not given"},
+    {.name = "train", .type = NN_TEXT, .argument = "'OPTIONS'", .help = "of train, for every case"},
+    {.name = "eval", .type = NN_TEXT, .argument = "'OPTIONS'", .help = "of eval, for every case"},
+    {.name = "nfe", .type = NN_TEXT, .argument = "A,B,...", .initial = "1", .help = "numbers of network calls"},
+    {.name = "seeds", .type = NN_TEXT, .argument = "N", .initial = "1", .help = "runs of each case, whose seeds count up from its --seed or 0"},
+    {.name = "only", .type = NN_TEXT, .argument = "REGEX", .help = "leave out the pairs whose DATA/CASE does not match"},
+    {.name = "metrics", .type = NN_TEXT, .argument = "A,B,...", .initial = "mmd fine,mmd coarse,frechet distance,precision,recall,label agreement,microseconds per row,steps,training seconds", .help = "in the table; the chart shows the first. Also any other that eval prints, and conflict share"},
+    {.name = "published", .type = NN_TEXT, .argument = "'DATA|CASE|METRIC|VALUE'", .help = "a figure to show beside ours; repeat it"},
     {NULL}};
-
-/* ---- Running commands ---- */
-
-typedef struct {
-    char *words[MOST_OPTIONS];
-    int count;
-    int shared;   /* its first options, which every case has */
-    json_t *text; /* the words, to compare with those of an earlier run */
-} line;
-
-static bool add_word(line *l, const char *word, ad_error *error)
-{
-    if (l->count == MOST_OPTIONS - 1)
-        return ad_error_set(error, "a case has too many options");
-    json_array_append_new(l->text, json_string(printable(word).text));
-    l->words[l->count] = duplicate(word, error);
-    return l->words[l->count++] != NULL;
-}
-
-/* Splits as a shell would. */
-static bool add_words(line *l, const char *text, ad_error *error)
-{
-    int count = 0;
-    const char **words = NULL;
-    int status = text && text[strspn(text, " ")] ? poptParseArgvString(text, &count, &words) : 0;
-    bool ok =
-        status == 0 || ad_error_set(error, "cannot split '%s': %s", text, poptStrerror(status));
-    for (int i = 0; ok && i < count; i++)
-        ok = add_word(l, words[i], error);
-    free(words);
-    return ok;
-}
-
-static void line_destroy(line *l)
-{
-    for (int i = 0; i < l->count; i++)
-        free(l->words[i]);
-    json_decref(l->text);
-}
-
-static invocation within(const invocation *outer, const command *c)
-{
-    return (invocation){c, outer->extensions, .guard = outer->guard, .error = outer->error};
-}
-
-/* Parsing reorders the words, so it takes a copy of their list. */
-typedef struct {
-    invocation call;
-    char *words[MOST_OPTIONS];
-} parsed_line;
-
-static bool parse_line(parsed_line *parsed, invocation *outer, const command *c, const line *l)
-{
-    parsed->call = within(outer, c);
-    parsed->call.shared = l->shared;
-    memcpy(parsed->words, l->words, sizeof l->words);
-    return parse_options(&parsed->call, l->count, parsed->words, true) || blame_usage(outer);
-}
-
-/* One part of a command line may override another, but not itself. */
-static bool add_part(line *l, invocation *outer, const command *c, const char *text)
-{
-    int first = l->count;
-    if (!add_words(l, text, outer->error))
-        return false;
-    char *words[MOST_OPTIONS] = {l->words[0]};
-    memcpy(words + 1, l->words + first, (size_t)(l->count - first) * sizeof(char *));
-    invocation part = within(outer, c);
-    if (!parse_options_only(&part, 1 + l->count - first, words, false))
-        return blame_usage(outer);
-    l->shared = text == option_text(outer, "train") ? part.count : l->shared;
-    return true;
-}
+// clang-format on
 
 /* ---- One run ---- */
+
+enum { MOST_PARTS = 4 };
 
 typedef struct {
     invocation *call;
     const entry *data, *variant;
+    invocation train, eval; /* the options of each */
+    training_plan plan;
     int64_t seed;
-    meanflow_path_name folder, record;
-    line train, eval;
-    json_t *stored; /* {"train": words, "eval": words and checksums, "report": eval's JSON} */
+    nn_path folder, record;
+    json_t *stored;                 /* {"eval": options and checksums, "report": eval's JSON} */
+    const char **parts[MOST_PARTS]; /* the words that the options borrow, from malloc */
+    int part_count;
 } trial;
 
+/* Splits the user's text as a shell would, and adds its options. They may override those of an
+ * earlier part. If the text starts with a bare word, that is *first. */
+static bool add_options(trial *t, invocation *to, const char *text, const char **first)
+{
+    char *whole = NULL;
+    int count = 0;
+    if (asprintf(&whole, "%s %s", first ? "" : "options", text ? text : "") < 0)
+        return ad_error_set(to->error, "out of memory for the options");
+    const char ***words = &t->parts[t->part_count++];
+    int status = poptParseArgvString(whole, &count, words);
+    free(whole);
+    if (status != 0)
+        return ad_error_set(to->error, "cannot split '%s': %s", text, poptStrerror(status));
+    if (first)
+        *first = (*words)[0];
+    return parse_options(to, count, (char *const *)*words);
+}
+
 /* Different names give different files. */
-static void extend_file_name(phrase *file, const char *name)
+static void extend_file_name(nn_text *file, const char *name)
 {
     for (; *name; name++) {
         bool plain = isalnum((unsigned char)*name) || strchr(" -=,", *name);
-        extend(file, plain ? "%c" : "%%%02x", *name == ' ' ? '_' : (unsigned char)*name);
+        nn_append(file, plain ? "%c" : "%%%02x", *name == ' ' ? '_' : (unsigned char)*name);
     }
-    extend(file, ".");
+    nn_append(file, ".");
 }
 
-/* The seeds count up from any that the user's options give. */
-static bool add_seed(trial *t)
+static bool gather_options(trial *t)
 {
-    parsed_line so_far;
-    meanflow_settings settings;
-    if (!parse_line(&so_far, t->call, &train_command, &t->train) ||
-        !choose_settings(&so_far.call, NULL, NULL, &settings))
-        return blame_usage(t->call);
-    t->seed += settings.seed;
-    phrase word = {""};
-    extend(&word, "--seed=%lld", (long long)t->seed);
-    return add_word(&t->train, word.text, t->call->error);
+    invocation *call = t->call, *train = &t->train;
+    *train = (invocation){.command = &train_command,
+                          .extensions = call->extensions,
+                          .guard = call->guard,
+                          .error = call->error};
+    t->eval = *train;
+    t->eval.command = &eval_command;
+    set_option(&t->eval, "nfe", option_text(call, "nfe"));
+    if (!add_options(t, &t->eval, option_text(call, "eval"), NULL) ||
+        !add_options(t, train, option_text(call, "train"), NULL))
+        return false;
+    train->shared = train->line.count;
+    const char *method = NULL;
+    if ((!t->data->is_bare && !add_options(t, train, t->data->words, NULL)) ||
+        !add_options(t, train, t->variant->words, t->variant->is_bare ? &method : NULL))
+        return false;
+    if (method)
+        set_option(train, "method", method);
+    if (train->line.operand_count + t->data->is_bare != 1 || t->eval.line.operand_count > 0 ||
+        option_given(train, "resume") || option_given(train, "data"))
+        return misuse(call, "a case takes one DATA, and no --resume or other operands");
+    t->plan.data = t->data->is_bare ? t->data->words : train->line.operands[0];
+    return guard_input(call->guard, t->plan.data, call->error);
 }
 
-/* Makes the command lines and the names of the files. */
+/* Makes the plan and the names of the files. The seeds count up from any that the user's options
+ * give. */
 static bool compose(trial *t)
 {
-    invocation *call = t->call;
-    ad_error *error = call->error;
-    bool ok =
-        add_word(&t->train, "train", error) &&
-        add_part(&t->train, call, &train_command, option_text(call, "train")) &&
-        (t->data->is_bare ? add_word(&t->train, t->data->words, error)
-                          : add_part(&t->train, call, &train_command, t->data->words)) &&
-        (t->variant->is_bare ? add_word(&t->train, "--method", error) &&
-                                   add_words(&t->train, t->variant->words, error)
-                             : add_part(&t->train, call, &train_command, t->variant->words)) &&
-        add_seed(t) && add_word(&t->eval, "eval", error) && add_word(&t->eval, "--nfe", error) &&
-        add_word(&t->eval, option_text(call, "nfe"), error) &&
-        add_part(&t->eval, call, &eval_command, option_text(call, "eval"));
-    phrase name = {""};
+    meanflow_settings settings;
+    if (!gather_options(t) || !choose_settings(&t->train, NULL, NULL, &settings))
+        return false;
+    t->seed = settings.seed + t->plan.seed_offset;
+    nn_text name = {""};
     extend_file_name(&name, t->data->name);
     extend_file_name(&name, t->variant->name);
-    extend(&name, "%lld", (long long)t->seed);
-    t->folder = meanflow_file_in(option_text(call, "out"), name.text);
-    extend(&name, ".json");
-    t->record = meanflow_file_in(option_text(call, "out"), name.text);
-    return ok;
+    nn_append(&name, "%lld", (long long)t->seed);
+    t->folder = nn_file_in(option_text(t->call, "out"), name.text);
+    nn_append(&name, ".json");
+    t->record = nn_file_in(option_text(t->call, "out"), name.text);
+    t->plan.folder = t->folder.text;
+    return true;
 }
 
 static bool write_json(FILE *stream, const void *value, ad_error *error)
@@ -170,43 +121,25 @@ static bool write_json(FILE *stream, const void *value, ad_error *error)
            ad_error_set(error, "out of memory for a report");
 }
 
-static bool write_record(const trial *t)
+/* Records of runs of format 1 begin with the words of train. */
+static bool may_write_record(const trial *t)
 {
-    output kind = {.is_ours = begins_with(t->record.text, "{\n \"train\": [")};
-    return may_write(t->call->guard, t->record.text, kind, t->call->error) &&
-           nn_write_file(t->record.text, write_json, t->stored, t->call->error);
-}
-
-static bool resume(trial *t)
-{
-    line l = {.text = json_array()};
-    parsed_line parsed;
-    bool ok = add_words(&l, "train --quiet --resume", t->call->error) &&
-              add_word(&l, t->folder.text, t->call->error) &&
-              parse_line(&parsed, t->call, &train_command, &l) && train_command.run(&parsed.call);
-    line_destroy(&l);
-    return ok;
+    output kind = {.is_ours = begins_with(t->record.text, "{\n \"eval\": [") ||
+                              begins_with(t->record.text, "{\n \"train\": [")};
+    return may_write(t->call->guard, t->record.text, kind, t->call->error);
 }
 
 static bool train_or_resume(trial *t)
 {
-    ad_error *error = t->call->error;
-    bool exists = is_run(t->folder.text);
-    t->stored = exists ? json_load_file(t->record.text, 0, NULL)
-                       : json_pack("{s:o}", "train", json_deep_copy(t->train.text));
-    bool same_words = json_equal(json_object_get(t->stored, "train"), t->train.text);
-    parsed_line parsed;
-    if (!add_words(&t->train, "--quiet --out", error) ||
-        !add_word(&t->train, t->folder.text, error) ||
-        !parse_line(&parsed, t->call, &train_command, &t->train))
+    t->plan.resumes = is_run(t->folder.text);
+    if (!may_write_record(t))
         return false;
-    if (!same_words)
-        ad_error_set(error, "%s was trained with other options", t->folder.text);
-    if (exists && (!same_words || !check_same_training(&parsed.call, t->folder.text)))
-        return ad_error_prefix(error, "cannot reuse a run; delete it, or choose another --out");
+    if (t->plan.resumes && !check_same_training(&t->train, t->plan))
+        return ad_error_prefix(t->call->error,
+                               "cannot reuse a run; delete it, or choose another --out");
     say("%s, %s, seed %lld%s", t->data->name, t->variant->name, (long long)t->seed,
-        exists ? ": reusing the run that is there" : "");
-    return exists ? resume(t) : write_record(t) && train_command.run(&parsed.call);
+        t->plan.resumes ? ": reusing the run that is there" : "");
+    return train_model(&t->train, t->plan);
 }
 
 /* Adds what the training cost, and how often PCGrad's gradients conflicted, to the results. */
@@ -227,40 +160,43 @@ static bool add_training_results(const trial *t, json_t *report)
     return ok;
 }
 
-/* All that a report depends on: the words of eval, and the contents of the files that it reads. */
-static json_t *describe_evaluation(const trial *t, const invocation *eval)
+/* All that a report depends on: the options of eval, and the contents of the files that it reads.
+ */
+static json_t *describe_evaluation(const trial *t)
 {
-    meanflow_path_name checkpoint = meanflow_file_in(t->folder.text, MEANFLOW_CHECKPOINT_FILE);
+    const invocation *eval = &t->eval;
+    nn_path checkpoint = nn_file_in(t->folder.text, MEANFLOW_CHECKPOINT_FILE);
     const char *const paths[] = {checkpoint.text, option_text(eval, "data"),
                                  option_text(eval, "label"), option_text(eval, "classifier")};
-    json_t *description = json_deep_copy(t->eval.text);
-    json_array_remove(description, json_array_size(description) - 1); /* the folder may move */
+    json_t *description = json_array();
+    for (int i = 0; i < eval->line.count; i++)
+        json_array_append_new(description, json_pack("[s, s]", eval->line.given[i].setting->name,
+                                                     nn_printable(eval->line.given[i].value).text));
     for (int i = 0; i < LENGTH(paths); i++) {
-        image_set images = {0};
-        if (paths[i] && is_folder(paths[i]))
-            image_set_open(&images, paths[i], NULL, NULL);
+        nn_images images = {.ignores = is_preview_of_a_run};
+        if (paths[i] && nn_is_folder(paths[i]))
+            nn_images_read(&images, paths[i], NULL, NULL);
         else if (paths[i])
-            checksum_of_file(paths[i], &images.checksum, NULL);
+            nn_checksum_of_file(paths[i], &images.checksum, NULL);
         json_array_append_new(description, json_integer(images.checksum));
-        image_set_destroy(&images);
+        nn_images_destroy(&images);
     }
     return description;
 }
 
 static bool evaluate_once(trial *t)
 {
-    parsed_line parsed;
-    if (!add_word(&t->eval, t->folder.text, t->call->error) ||
-        !parse_line(&parsed, t->call, &eval_command, &t->eval))
-        return false;
-    json_t *description = describe_evaluation(t, &parsed.call);
-    bool is_known = json_equal(json_object_get(t->stored, "eval"), description);
-    json_object_set_new(t->stored, "eval", description);
-    if (is_known)
+    json_t *description = describe_evaluation(t);
+    t->stored = json_load_file(t->record.text, 0, NULL);
+    if (json_equal(json_object_get(t->stored, "eval"), description)) {
+        json_decref(description);
         return true;
-    json_t *report = evaluate(&parsed.call);
-    json_object_set_new(t->stored, "report", report);
-    return report && add_training_results(t, report) && write_record(t);
+    }
+    json_t *report = evaluate(&t->eval, t->folder.text);
+    json_decref(t->stored);
+    t->stored = json_pack("{s:o, s:o}", "eval", description, "report", report);
+    return t->stored && add_training_results(t, report) && may_write_record(t) &&
+           nn_write_file(t->record.text, write_json, t->stored, t->call->error);
 }
 
 /* Without results to add to, it only checks the options, and makes the inputs known to the guard.
@@ -268,7 +204,10 @@ static bool evaluate_once(trial *t)
 static bool run_trial(invocation *call, results *r, const entry *data, const entry *variant,
                       int64_t seed)
 {
-    trial t = {call, data, variant, seed, .train.text = json_array(), .eval.text = json_array()};
+    trial t = {.call = call,
+               .data = data,
+               .variant = variant,
+               .plan = {.quiet = true, .seed_offset = seed}};
     bool ok = (compose(&t) && (!r || (train_or_resume(&t) && evaluate_once(&t)))) ||
               ad_error_prefix(call->error, "%s, %s", data->name, variant->name);
     json_t *found = json_object_get(json_object_get(t.stored, "report"), "results"), *result;
@@ -280,8 +219,9 @@ static bool run_trial(invocation *call, results *r, const entry *data, const ent
             json_array_append(r->records, result);
     }
     json_decref(t.stored);
-    line_destroy(&t.train);
-    line_destroy(&t.eval);
+    for (int part = 0; part < t.part_count; part++)
+        free(t.parts[part]);
+    call->misused |= t.train.misused || t.eval.misused;
     return ok;
 }
 
@@ -297,7 +237,7 @@ static bool add_entry(invocation *call, entry *entries, int *count, const char *
     *e = (entry){.words = colon ? colon + 2 : text, .is_bare = !colon};
     snprintf(e->name, sizeof e->name, "%.*s",
              (int)least(colon ? colon - text : INT32_MAX, sizeof e->name - 1), name);
-    snprintf(e->name, sizeof e->name, "%.63s", printable(e->name).text);
+    snprintf(e->name, sizeof e->name, "%.63s", nn_printable(e->name).text);
     for (const entry *other = entries; other < e; other++)
         if (same(other->name, e->name))
             return misuse(call, "the name '%s' is used twice; write 'NAME: ...' to choose another",
@@ -308,17 +248,17 @@ static bool add_entry(invocation *call, entry *entries, int *count, const char *
 static bool read_plan(invocation *call, results *r)
 {
     bool ok = true;
-    for (int i = 0; ok && i < call->operand_count; i++)
-        ok = add_entry(call, r->data, &r->data_count, call->operands[i]);
-    for (int i = 0; ok && i < call->count; i++)
-        ok = !same(call->given[i].name, "case") ||
-             add_entry(call, r->cases, &r->case_count, call->given[i].value);
+    for (int i = 0; ok && i < call->line.operand_count; i++)
+        ok = add_entry(call, r->data, &r->data_count, call->line.operands[i]);
+    for (int i = 0; ok && i < call->line.count; i++)
+        ok = !same(call->line.given[i].setting->name, "case") ||
+             add_entry(call, r->cases, &r->case_count, call->line.given[i].value);
     if (r->case_count == 0)
         ok = ok && add_entry(call, r->cases, &r->case_count, "fm") &&
              add_entry(call, r->cases, &r->case_count, "meanflow");
     for (int i = 0; ok && i < r->data_count * r->case_count; i++)
         ok = run_trial(call, NULL, &r->data[i / r->case_count], &r->cases[i % r->case_count], 0);
-    return ok && split_list(&r->metrics, option_text(call, "metrics"), ',', call->error);
+    return ok && nn_split(&r->metrics, option_text(call, "metrics"), ',', call->error);
 }
 
 static bool run_plan(invocation *call, results *r, int64_t seeds)
@@ -332,8 +272,8 @@ static bool run_plan(invocation *call, results *r, int64_t seeds)
         for (const entry *data = r->data; data < r->data + r->data_count; data++) {
             for (const entry *variant = r->cases; ok && variant < r->cases + r->case_count;
                  variant++) {
-                phrase pair = {""};
-                extend(&pair, "%s/%s", data->name, variant->name);
+                nn_text pair = {""};
+                nn_append(&pair, "%s/%s", data->name, variant->name);
                 ok = regexec(&only, pair.text, 0, NULL, 0) != 0 ||
                      run_trial(call, r, data, variant, seed);
             }
@@ -346,12 +286,10 @@ static bool run_plan(invocation *call, results *r, int64_t seeds)
 /* A chart has no text to know it by, but is always written after its table. */
 static bool may_write_summaries(const invocation *call, const char *folder)
 {
-    const meanflow_path_name csv = meanflow_file_in(folder, "table.csv"),
-                             markdown = meanflow_file_in(folder, "table.md");
+    const nn_path csv = nn_file_in(folder, "table.csv"), markdown = nn_file_in(folder, "table.md");
     const output with_table = {.is_ours = is_records_table(csv.text)};
     return may_write(call->guard, csv.text, with_table, call->error) &&
-           may_write(call->guard, meanflow_file_in(folder, "chart.png").text, with_table,
-                     call->error) &&
+           may_write(call->guard, nn_file_in(folder, "chart.png").text, with_table, call->error) &&
            may_write(call->guard, markdown.text,
                      (output){.is_ours = is_markdown_table(markdown.text)}, call->error);
 }
@@ -368,13 +306,13 @@ static bool run(invocation *call)
     results r = {.call = call, .records = json_array()};
     ad_error *error = call->error;
     bool ok = option_integer(call, "seeds", 1, 1000, &seeds) && read_plan(call, &r) &&
-              may_write_summaries(call, folder) && make_folder(folder, error) &&
+              may_write_summaries(call, folder) && nn_make_folder(folder, error) &&
               run_plan(call, &r, seeds) && may_write_summaries(call, folder) &&
-              nn_write_file(meanflow_file_in(folder, "table.csv").text, write_records, &r, error) &&
-              nn_write_file(meanflow_file_in(folder, "table.md").text, write_markdown, &r, error) &&
-              draw_chart(meanflow_file_in(folder, "chart.png").text, &r, error) &&
+              nn_write_file(nn_file_in(folder, "table.csv").text, write_records, &r, error) &&
+              nn_write_file(nn_file_in(folder, "table.md").text, write_markdown, &r, error) &&
+              draw_chart(nn_file_in(folder, "chart.png").text, &r, error) &&
               nn_write_file(NULL, write_markdown, &r, error);
-    word_list_destroy(&r.metrics);
+    nn_words_destroy(&r.metrics);
     json_decref(r.records);
     return ok;
 }

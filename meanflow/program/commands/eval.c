@@ -3,34 +3,27 @@
 #include "evaluation.h"
 #include "images/quality.h"
 
-static const option options[] = {
-    {"nfe", "A,B,...", NULL,
-     "numbers of network calls; 1 for a one-step method and 100 for fm if not given"},
-    {"sampler", "NAME", NULL, "jumps, euler, midpoint or renoise; the method's own if not given"},
-    {"data", "FILE", NULL, "test on these rows instead of the run's own", .is_input = true,
-     .once = true},
-    {"label", "FILE", NULL,
-     "their labels, if labels have a file; for a run on images without labels, those of its "
-     "training images",
-     .is_input = true, .once = true},
-    {"validation", NULL, NULL, "test on the validation rows, as a search for settings should"},
-    {"nll", NULL, NULL, "add the negative log-likelihood"},
-    {"draws", "N", "100", "of samples, over which each MMD is averaged"},
-    {"rows", "N", NULL,
-     "the most test rows, and samples, that are compared; 1000 for tables and 5000 for images if "
-     "not given"},
-    {"classifier", "FILE", NULL,
-     "whose features score images, trained if the file is absent; one in your cache folder if not "
-     "given"},
-    {"json", NULL, NULL, "print JSON"},
+// clang-format off
+static const nn_setting options[] = {
+    {.name = "nfe", .type = NN_TEXT, .argument = "A,B,...", .help = "numbers of network calls; 1 for a one-step method and 100 for fm if not given"},
+    {.name = "sampler", .type = NN_TEXT, .argument = "NAME", .help = "jumps, euler, midpoint or renoise; the method's own if not given"},
+    {.name = "data", .type = NN_TEXT, .argument = "FILE", .once = true, .help = "test on these rows instead of the run's own; or the run's own data, if it has moved"},
+    {.name = "label", .type = NN_TEXT, .argument = "FILE", .once = true, .help = "their labels, if labels have a file; for a run on images without labels, those of its training images"},
+    {.name = "validation", .type = NN_FLAG, .help = "test on the validation rows, as a search for settings should"},
+    {.name = "nll", .type = NN_FLAG, .help = "add the negative log-likelihood"},
+    {.name = "draws", .type = NN_TEXT, .argument = "N", .initial = "100", .help = "of samples, over which each MMD is averaged"},
+    {.name = "rows", .type = NN_TEXT, .argument = "N", .help = "the most test rows, and samples, that are compared; 1000 for tables and 5000 for images if not given"},
+    {.name = "classifier", .type = NN_TEXT, .argument = "FILE", .help = "whose features score images, trained if the file is absent; one in your cache folder if not given"},
+    {.name = "json", .type = NN_FLAG, .help = "print JSON"},
     {NULL}};
+// clang-format on
 
 static bool choose_samplings(invocation *call, evaluation *e)
 {
     meanflow_sampling sampling;
-    word_list calls = {0};
+    nn_words calls = {0};
     bool ok = sampler_of(call, &sampling) &&
-              split_list(&calls, option_text(call, "nfe"), ',', call->error) &&
+              nn_split(&calls, option_text(call, "nfe"), ',', call->error) &&
               (calls.count <= MOST_SAMPLINGS ||
                misuse(call, "--nfe takes at most %d numbers", MOST_SAMPLINGS));
     for (int i = 0; ok && i < (calls.count ? calls.count : 1); i++) {
@@ -43,34 +36,61 @@ static bool choose_samplings(invocation *call, evaluation *e)
                                               call->error) ||
                     blame_usage(call));
     }
-    word_list_destroy(&calls);
+    nn_words_destroy(&calls);
     return ok;
 }
 
-static bool measure(invocation *call, session *s, source *own_test, evaluation *e)
+/* Finds the run's own data and the rows to test on. The file of --data may be either. Without the
+ * run's own data, the test rows stand in for the training rows. */
+static bool choose_rows(invocation *call, session *s, const char *folder, source_options file,
+                        source *own_test, evaluation *e)
 {
-    bool images = s->data.domain.image.rank > 0;
-    source_options file = {option_text(call, "data"), option_text(call, "label")};
-    *e = (evaluation){
-        &s->run,
-        s->team,
-        s->data.parts[MEANFLOW_TRAINING],
-        s->data.parts[option_given(call, "validation") ? MEANFLOW_VALIDATION : MEANFLOW_TEST],
-        .rows = images ? 5000 : 1000,
-        .results = json_array(),
-        .error = call->error,
-        .guard = call->guard};
+    dataset *data = &s->data;
+    data->skips_test_file = file.path != NULL;
+    e->has_training = dataset_load(data, &s->run, folder, NULL, e->error);
+    if (!e->has_training && file.path) {
+        dataset_destroy(data);
+        e->has_training = dataset_load(data, &s->run, folder, file.path, NULL);
+        if (e->has_training) {
+            say("%s is the run's own data, so its held-out rows are tested", file.path);
+            file.path = NULL;
+        }
+    }
+    e->training = data->parts[MEANFLOW_TRAINING];
+    e->test = data->parts[option_given(call, "validation") ? MEANFLOW_VALIDATION : MEANFLOW_TEST];
+    if (!file.path)
+        return e->has_training;
+    if (!e->has_training) {
+        say("the training data is not at hand, so the floors and the nearest training row are left "
+            "out");
+        dataset_destroy(data);
+        data->domain = s->run.model->domain;
+        own_test = &data->main;
+    }
+    if (!source_open(own_test, &s->run.schema, &data->domain, &file, e->error))
+        return false;
+    e->test = own_test->all;
+    e->training = e->has_training ? e->training : e->test;
+    e->impossible = own_test->rows.impossible;
+    mention_unseen_conditions(&s->run.schema, e->test.given, e->test.rows, file.path);
+    return true;
+}
+
+static bool measure(invocation *call, session *s, const char *folder, source *own_test,
+                    evaluation *e)
+{
+    bool images = s->run.schema.image.shape.rank > 0;
+    source_options file = {.path = option_text(call, "data"), .labels = option_text(call, "label")};
+    *e = (evaluation){.run = &s->run,
+                      .pool = s->pool,
+                      .rows = images ? 5000 : 1000,
+                      .results = json_array(),
+                      .error = call->error,
+                      .guard = call->guard};
     if (!dialect_of(call, &file.dialect) || !option_integer(call, "draws", 1, 100000, &e->draws) ||
         !option_integer(call, "rows", 2, 50000, &e->rows) || !choose_samplings(call, e) ||
-        (file.path && !source_open(own_test, &s->run.schema, &s->data.domain, &file, call->error)))
+        !choose_rows(call, s, folder, file, own_test, e))
         return false;
-    if (file.path) {
-        e->test = own_test->all;
-        e->impossible = own_test->rows.impossible;
-        if (!mention_unseen_conditions(&s->run, call->operands[0], e->test.given, e->test.rows,
-                                       file.path, call->error))
-            return false;
-    }
     if (e->test.rows == 0)
         return ad_error_set(call->error,
                             "the run held no such rows out; pass some with --data FILE");
@@ -82,13 +102,13 @@ static bool measure(invocation *call, session *s, source *own_test, evaluation *
            evaluate_speed(e);
 }
 
-json_t *evaluate(invocation *call)
+json_t *evaluate(invocation *call, const char *folder)
 {
     session s = {0};
     source own_test = {0};
     evaluation e = {0};
     json_t *report = NULL;
-    if (session_open(&s, call, true) && measure(call, &s, &own_test, &e)) {
+    if (session_open(&s, call, folder) && measure(call, &s, folder, &own_test, &e)) {
         report = json_pack(
             "{s:s, s:s, s:I, s:f, s:I, s:I, s:O}", "method", s.run.model->settings.method,
             "sampler", e.samplings[0].sampler->name, "steps", (json_int_t)s.run.step, "seconds",
@@ -155,7 +175,7 @@ static void print_report(const json_t *report)
 
 static bool run(invocation *call)
 {
-    json_t *report = evaluate(call);
+    json_t *report = evaluate(call, call->line.operands[0]);
     bool ok = report != NULL;
     if (ok && option_given(call, "json")) {
         json_dumpf(report, stdout, JSON_INDENT(1) | JSON_REAL_PRECISION(6));

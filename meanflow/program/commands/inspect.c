@@ -3,11 +3,11 @@
 
 static bool inspect_run(invocation *call, meanflow_run *run)
 {
-    if (!meanflow_run_load(run, call->operands[0], call->extensions, ad_cpu(), call->error))
+    if (!meanflow_run_load(run, call->line.operands[0], call->extensions, ad_cpu(), call->error))
         return false;
     const meanflow_model *model = run->model;
     printf("data: %s\n", run->origin.paths[MEANFLOW_DATA_FILE]
-                             ? printable(run->origin.paths[MEANFLOW_DATA_FILE]).text
+                             ? nn_printable(run->origin.paths[MEANFLOW_DATA_FILE]).text
                              : "not recorded");
     describe_data(stdout, run);
     if (run->step >= 0)
@@ -16,7 +16,7 @@ static bool inspect_run(invocation *call, meanflow_run *run)
     printf("parameters: %lld\n", (long long)model->parameters.size);
     meanflow_description d;
     for (int i = 0; meanflow_describe_setting(&model->settings, i, &d); i++)
-        printf("  --%s %s\n", d.name, printable(d.value).text);
+        printf("  --%s %s\n", d.name, nn_printable(d.value).text);
     return true;
 }
 
@@ -24,9 +24,11 @@ static bool run(invocation *call)
 {
     meanflow_run stored = {0};
     dataset data = {0};
-    bool of_run = is_run(call->operands[0]);
-    bool ok =
-        of_run ? inspect_run(call, &stored) : dataset_read(&data, &stored, call, call->operands[0]);
+    bool of_run = is_run(call->line.operands[0]);
+    data_request request;
+    bool ok = of_run ? inspect_run(call, &stored)
+                     : data_request_of(call, call->line.operands[0], &request) &&
+                           dataset_read(&data, &stored, &request, call->error);
     if (ok && !of_run)
         describe_data(stdout, &stored);
     dataset_destroy(&data);

@@ -1,27 +1,30 @@
 #include "plot/plot.h"
 #include "commands.h"
 
-static const option options[] = {
-    {"out", "FILE", NULL, "a .png, .svg or .pdf file", 'o'},
-    {"count", "COUNT", "10000", "the most rows of a table to show, and as many samples", 'n'},
-    {"nfe", "N", NULL, "network calls; 1 for a one-step method and 100 for fm if not given"},
-    {"sampler", "NAME", NULL, "jumps, euler, midpoint or renoise; the method's own if not given"},
-    {"curves", NULL, NULL, "show the learning curves alone"},
+// clang-format off
+static const nn_setting options[] = {
+    {.name = "out", .type = NN_TEXT, .argument = "FILE", .letter = 'o', .help = "a .png, .svg or .pdf file"},
+    {.name = "count", .type = NN_TEXT, .argument = "COUNT", .initial = "10000", .letter = 'n', .help = "the most rows of a table to show, and as many samples"},
+    {.name = "nfe", .type = NN_TEXT, .argument = "N", .help = "network calls; 1 for a one-step method and 100 for fm if not given"},
+    {.name = "sampler", .type = NN_TEXT, .argument = "NAME", .help = "jumps, euler, midpoint or renoise; the method's own if not given"},
+    {.name = "data", .type = NN_TEXT, .argument = "FILE", .once = true, .help = "the training data, if it has moved"},
+    {.name = "curves", .type = NN_FLAG, .help = "show the learning curves alone"},
     {NULL}};
+// clang-format on
 
 /* Training rows beside samples for the same conditions. */
 static bool plot_table(const session *s, const char *path, meanflow_sampling sampling,
                        int64_t count, const training_log *log, ad_error *error)
 {
     const meanflow_model *model = s->run.model;
-    ad_tape *tape = meanflow_team_tape(s->team, 0);
+    ad_tape *tape = ad_pool_tape(s->pool, 0);
     count = least(count, s->data.parts[MEANFLOW_TRAINING].rows);
     meanflow_rows rows = meanflow_fetch_range(&model->domain, &s->data.parts[MEANFLOW_TRAINING], 0,
                                               count, tape, AD_F32);
     ad_tensor samples = meanflow_sample(model, tape, sampling, rows.condition, ad_seed(0), count);
-    phrase title = {""};
-    extend(&title, "%s, %lld step%s", model->settings.method, (long long)sampling.calls,
-           sampling.calls > 1 ? "s" : "");
+    nn_text title = {""};
+    nn_append(&title, "%s, %lld step%s", model->settings.method, (long long)sampling.calls,
+              sampling.calls > 1 ? "s" : "");
     const point_set sets[] = {
         decoded_set("data", &s->run.schema, rows.points, rows.condition.labels),
         decoded_set(title.text, &s->run.schema, samples, rows.condition.labels)};
@@ -39,17 +42,19 @@ static bool run(invocation *call)
     int64_t count = 0;
     bool ok =
         sampler_of(call, &sampling) && option_integer(call, "nfe", 1, INT32_MAX, &sampling.calls) &&
-        option_integer(call, "count", 1, 100000, &count) && session_open(&s, call, false) &&
+        option_integer(call, "count", 1, 100000, &count) &&
+        session_open(&s, call, call->line.operands[0]) &&
         may_write(call->guard, path, NAMED_BY_USER, call->error) &&
         (meanflow_resolve_sampling(s.run.model, &sampling, call->error) || blame_usage(call)) &&
-        log_read(&log, call->operands[0], INT64_MAX, call->error);
+        log_read(&log, call->line.operands[0], INT64_MAX, call->error);
     if (ok && option_given(call, "curves"))
         ok = log.count > 0 ? plot_sets(path, &s.run.schema, NULL, 0, &log, call->error)
                            : ad_error_set(call->error, "the run has no log yet");
     else if (ok && s.run.schema.image.shape.rank > 0)
-        ok = plot_class_grid(path, &s.run, sampling, s.team, call->error);
+        ok = plot_class_grid(path, &s.run, sampling, s.pool, call->error);
     else if (ok)
-        ok = dataset_load(&s.data, &s.run, call->operands[0], call->error) &&
+        ok = dataset_load(&s.data, &s.run, call->line.operands[0], option_text(call, "data"),
+                          call->error) &&
              plot_table(&s, path, sampling, count, &log, call->error);
     free(log.rows);
     session_close(&s);

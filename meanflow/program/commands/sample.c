@@ -2,20 +2,17 @@
 #include "data/given.h"
 #include "plot/plot.h"
 
-static const option options[] = {
-    {"count", "COUNT", NULL, "how many samples, for each row of --given", 'n'},
-    {"out", "FILE", NULL, "a .npy array, a .png picture, or CSV; standard output if not given",
-     'o'},
-    {"nfe", "N", NULL, "network calls; 1 for a one-step method and 100 for fm if not given"},
-    {"sampler", "NAME", NULL, "jumps, euler, midpoint or renoise; the method's own if not given"},
-    {"class", "VALUE", NULL, "of every sample; drawn at the training frequencies if not given",
-     .once = true},
-    {"given", "FILE", NULL,
-     "a table of the values to condition on, with or without their labels; its other columns pass "
-     "through",
-     .is_input = true, .once = true},
-    {"seed", "N", "0", "of the noise"},
+// clang-format off
+static const nn_setting options[] = {
+    {.name = "count", .type = NN_TEXT, .argument = "COUNT", .letter = 'n', .help = "how many samples, for each row of --given"},
+    {.name = "out", .type = NN_TEXT, .argument = "FILE", .letter = 'o', .help = "a .npy array, a .png picture, or CSV; standard output if not given"},
+    {.name = "nfe", .type = NN_TEXT, .argument = "N", .help = "network calls; 1 for a one-step method and 100 for fm if not given"},
+    {.name = "sampler", .type = NN_TEXT, .argument = "NAME", .help = "jumps, euler, midpoint or renoise; the method's own if not given"},
+    {.name = "class", .type = NN_TEXT, .argument = "VALUE", .once = true, .help = "of every sample; drawn at the training frequencies if not given"},
+    {.name = "given", .type = NN_TEXT, .argument = "FILE", .once = true, .help = "a table of the values to condition on, with or without their labels; its other columns pass through"},
+    {.name = "seed", .type = NN_TEXT, .argument = "N", .initial = "0", .help = "of the noise"},
     {NULL}};
+// clang-format on
 
 enum { CHUNK_VALUES = 1 << 18, MOST_DRAWN = 100000 };
 
@@ -99,13 +96,13 @@ static void write_cells(FILE *stream, const meanflow_schema *schema,
         if (cell > 0)
             fputc(',', stream);
         if (cell == place)
-            write_text_cell(stream, !row        ? schema->label_name
-                                    : label < 0 ? "NA"
-                                                : schema->class_names[label]);
+            nn_write_csv_text(stream, !row        ? schema->label_name
+                                      : label < 0 ? "NA"
+                                                  : schema->class_names[label]);
         else if (row)
             write_number(stream, in_order[i], row[i]);
         else
-            write_text_cell(stream, in_order[i]->name);
+            nn_write_csv_text(stream, in_order[i]->name);
         i += cell != place;
     }
 }
@@ -113,17 +110,17 @@ static void write_cells(FILE *stream, const meanflow_schema *schema,
 /* Ends the line with the other columns of this row of conditions, or at -1 with their names. */
 static void pass_through(FILE *stream, const given_file *conditions, int64_t row)
 {
-    const table *t = &conditions->table;
+    const nn_table *t = &conditions->table;
     for (int64_t i = 0; i < conditions->other_count; i++) {
         int64_t column = conditions->others[i];
         fputc(',', stream);
         if (row < 0)
-            write_text_cell(stream, table_column_name(t, column).text);
-        else if (!t->cells ||
-                 (isfinite(table_value(t, row, column)) && strchr(table_text(t, row, column), ',')))
-            fprintf(stream, "%.15g", table_value(t, row, column));
+            nn_write_csv_text(stream, nn_table_column_name(t, column).text);
+        else if (!t->cells || (isfinite(nn_table_value(t, row, column)) &&
+                               strchr(nn_table_text(t, row, column), ',')))
+            fprintf(stream, "%.15g", nn_table_value(t, row, column));
         else
-            write_text_cell(stream, unprotected(table_text(t, row, column)));
+            nn_write_csv_text(stream, nn_unprotected(nn_table_text(t, row, column)));
     }
     fputc('\n', stream);
 }
@@ -131,7 +128,7 @@ static void pass_through(FILE *stream, const given_file *conditions, int64_t row
 static bool write_csv(FILE *stream, const void *context, ad_error *error)
 {
     const sampling *s = context;
-    const meanflow_column *in_order[MEANFLOW_MAX_COLUMNS];
+    const meanflow_column *in_order[NN_MAX_COLUMNS];
     for (int64_t i = 0; i < s->schema->column_count; i++)
         in_order[s->schema->columns[i].position] = &s->schema->columns[i];
     int64_t place = label_place(s->schema);
@@ -156,23 +153,23 @@ static bool array_has_labels(const meanflow_schema *schema)
 {
     bool numbers = schema->classes > 0 && schema->label_source >= 0;
     for (int64_t i = 0; i < schema->classes; i++)
-        numbers &= isfinite(parse_cell(schema->class_names[i], '.')) != 0;
+        numbers &= isfinite(nn_parse_cell(schema->class_names[i], '.')) != 0;
     return numbers;
 }
 
 static double label_number(const meanflow_schema *schema, int32_t label)
 {
-    return label < 0 ? NAN : parse_cell(schema->class_names[label], '.');
+    return label < 0 ? NAN : nn_parse_cell(schema->class_names[label], '.');
 }
 
-static const char *npy_type(const meanflow_image_format *image)
+static const char *npy_type(const nn_image_format *image)
 {
     if (image->bytes)
         return image->scale < 1 ? "|b1" : "|u1";
     return image->shape.rank > 0 ? "<f4" : "<f8";
 }
 
-static void write_element(FILE *stream, const meanflow_image_format *image, double value)
+static void write_element(FILE *stream, const nn_image_format *image, double value)
 {
     if (image->bytes)
         fputc((int)value, stream);
@@ -190,8 +187,8 @@ static bool write_npy(FILE *stream, const void *context, ad_error *error)
             width = s->size + (place >= 0);
     if (schema->classes > 0 && place < 0 && !s->request.label)
         say("the array will not hold the samples' labels; draw one class at a time with --class");
-    write_npy_header(stream, npy_type(&schema->image), s->request.count,
-                     place >= 0 ? AD_SHAPE(width) : schema->row_shape);
+    nn_write_npy_header(stream, npy_type(&schema->image), s->request.count,
+                        place >= 0 ? AD_SHAPE(width) : schema->row_shape);
     for (int64_t first = 0; first < s->request.count && !ferror(stream); first += s->chunk) {
         int64_t count = least(s->chunk, s->request.count - first);
         if (!draw(s, first, count, error))
@@ -214,10 +211,9 @@ static bool read_conditions(invocation *call, sampling *s, int64_t *count)
                                  : "the run was trained with --given, so it needs --given FILE");
     if (!path)
         return true;
-    dialect d;
+    nn_dialect d;
     if (!dialect_of_every_row(call, &d) ||
-        !given_file_open(&s->conditions, meanflow_generator_run(s->generator), call->operands[0],
-                         path, d, !s->request.label, call->error))
+        !given_file_open(&s->conditions, schema, path, d, !s->request.label, call->error))
         return false;
     while (!s->conditions.complete[s->stand_in])
         s->stand_in++;
@@ -231,10 +227,10 @@ static bool write_samples(invocation *call, sampling *s)
     const char *path = option_text(call, "out");
     bool images = s->schema->image.shape.rank > 0, picture = is_picture(path);
     int64_t conditions = 1;
-    if (images && !picture && !has_extension(path, "npy"))
+    if (images && !picture && !nn_has_extension(path, "npy"))
         return misuse(call, "images need -o FILE.png or -o FILE.npy");
-    if (path && strchr(file_name(path), '.') && !picture && !has_extension(path, "npy") &&
-        !has_extension(path, "csv") && !has_extension(path, "txt"))
+    if (path && strchr(nn_file_name(path), '.') && !picture && !nn_has_extension(path, "npy") &&
+        !nn_has_extension(path, "csv") && !nn_has_extension(path, "txt"))
         return misuse(call, "samples are written as .csv, .npy, .png, .svg or .pdf");
     if (path && !may_write(call->guard, path, NAMED_BY_USER, error))
         return false;
@@ -252,13 +248,13 @@ static bool write_samples(invocation *call, sampling *s)
     int64_t shard = meanflow_shard_rows(meanflow_generator_run(s->generator)->model);
     s->chunk = least(s->request.count,
                      picture ? INT64_MAX : (CHUNK_VALUES / s->size / shard + 16) * shard);
-    s->given = allocate(s->chunk * s->schema->given, sizeof(double), error);
-    s->rows = allocate(s->chunk * s->size, sizeof(double), error);
-    s->labels = allocate(s->chunk, sizeof(int32_t), error);
+    s->given = nn_allocate(s->chunk * s->schema->given, sizeof(double), error);
+    s->rows = nn_allocate(s->chunk * s->size, sizeof(double), error);
+    s->labels = nn_allocate(s->chunk, sizeof(int32_t), error);
     if (!s->given || !s->rows || !s->labels)
         return false;
     if (!picture)
-        return nn_write_file(path, has_extension(path, "npy") ? write_npy : write_csv, s, error);
+        return nn_write_file(path, nn_has_extension(path, "npy") ? write_npy : write_csv, s, error);
     point_set samples = {"samples", s->chunk, s->rows, s->labels};
     return draw(s, 0, s->chunk, error) &&
            (images
@@ -277,16 +273,16 @@ static bool run(invocation *call)
         !option_integer(call, "count", 1, INT32_MAX, &s.each) ||
         !option_integer(call, "nfe", 1, INT32_MAX, &s.request.sampling.calls) ||
         !option_integer(call, "seed", 0, 1000000000000000, &seed) ||
-        !option_integer(call, "threads", 0, MEANFLOW_MAX_THREADS, &threads))
+        !option_integer(call, "threads", 0, AD_MAX_THREADS, &threads))
         return false;
     s.request.seed = (uint64_t)seed;
-    s.generator = meanflow_generator_open(call->operands[0], call->extensions, device, (int)threads,
-                                          call->error);
+    s.generator = meanflow_generator_open(call->line.operands[0], call->extensions, device,
+                                          (int)threads, call->error);
     if (!s.generator)
         return false;
     s.schema = &meanflow_generator_run(s.generator)->schema;
-    bool ok =
-        take_note_of_run(call, meanflow_generator_run(s.generator)) && write_samples(call, &s);
+    bool ok = take_note_of_run(call, meanflow_generator_run(s.generator), call->line.operands[0]) &&
+              write_samples(call, &s);
     given_file_destroy(&s.conditions);
     free(s.given);
     free(s.rows);

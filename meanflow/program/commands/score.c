@@ -2,9 +2,11 @@
 #include "data/given.h"
 #include "evaluation.h"
 
-static const option options[] = {{"label", "FILE", NULL, "the rows' labels, if labels have a file",
-                                  .is_input = true, .once = true},
-                                 {NULL}};
+// clang-format off
+static const nn_setting options[] = {
+    {.name = "label", .type = NN_TEXT, .argument = "FILE", .once = true, .help = "the rows' labels, if labels have a file"},
+    {NULL}};
+// clang-format on
 
 /* A row with a missing value keeps its place, so that the output lines up with the input. */
 static void print_scores(const source *rows, const double *densities)
@@ -22,18 +24,19 @@ static bool run(invocation *call)
 {
     session s = {0};
     source rows = {0};
-    source_options file = {call->operands[1], option_text(call, "label")};
+    source_options file = {call->line.operands[1], option_text(call, "label")};
     bool ok =
-        dialect_of_every_row(call, &file.dialect) && session_open(&s, call, false) &&
+        dialect_of_every_row(call, &file.dialect) &&
+        session_open(&s, call, call->line.operands[0]) &&
         (s.run.schema.image.shape.rank == 0 ||
          ad_error_set(call->error, "images have too many dimensions for an exact likelihood")) &&
         source_open(&rows, &s.run.schema, &s.run.model->domain, &file, call->error);
-    ok = ok && mention_unseen_conditions(&s.run, call->operands[0], rows.all.given, rows.all.rows,
-                                         file.path, call->error);
+    if (ok)
+        mention_unseen_conditions(&s.run.schema, rows.all.given, rows.all.rows, file.path);
     double *densities =
-        ok ? log_densities(&s.run, &rows.all, rows.rows.impossible, s.team, call->error) : NULL;
+        ok ? log_densities(&s.run, &rows.all, rows.rows.impossible, s.pool, call->error) : NULL;
     if (densities) {
-        say("in nats, %s", measure_of(&s.run.schema).text);
+        say("in nats, %s", meanflow_measure(&s.run.schema).text);
         print_scores(&rows, densities);
     }
     ok = densities != NULL;

@@ -1,10 +1,12 @@
 #include "commands.h"
 #include "run_folder.h"
 
-const option machine_options[] = {
-    {"threads", "N", "0", "0 means all processors"},
-    {"device", "NAME", "cpu", "cpu, cuda, or cuda-tf32, whose products are quicker and coarser"},
+// clang-format off
+const nn_setting machine_options[] = {
+    {.name = "threads", .type = NN_TEXT, .argument = "N", .initial = "0", .help = "0 means all processors"},
+    {.name = "device", .type = NN_TEXT, .argument = "NAME", .initial = "cpu", .help = "cpu, cuda, or cuda-tf32, whose products are quicker and coarser"},
     {NULL}};
+// clang-format on
 
 bool device_of(invocation *call, const ad_device **device)
 {
@@ -20,31 +22,30 @@ bool sampler_of(invocation *call, meanflow_sampling *sampling)
     return !name || sampling->sampler || blame_usage(call);
 }
 
-bool take_note_of_run(invocation *call, const meanflow_run *run)
+bool take_note_of_run(invocation *call, const meanflow_run *run, const char *folder)
 {
     if (run->step >= 0 && run->step < run->model->settings.steps)
-        say("%s has taken only %lld of its %lld steps", call->operands[0], (long long)run->step,
+        say("%s has taken only %lld of its %lld steps", folder, (long long)run->step,
             (long long)run->model->settings.steps);
-    return guard_data_of(call->guard, run, call->error);
+    return guard_data_of(call->guard, run, folder, call->error);
 }
 
-bool session_open(session *s, invocation *call, bool with_rows)
+bool session_open(session *s, invocation *call, const char *folder)
 {
     const ad_device *device;
     int64_t threads = 0;
     if (!device_of(call, &device) ||
-        !option_integer(call, "threads", 0, MEANFLOW_MAX_THREADS, &threads) ||
-        !meanflow_run_load(&s->run, call->operands[0], call->extensions, device, call->error) ||
-        !take_note_of_run(call, &s->run))
+        !option_integer(call, "threads", 0, AD_MAX_THREADS, &threads) ||
+        !meanflow_run_load(&s->run, folder, call->extensions, device, call->error) ||
+        !take_note_of_run(call, &s->run, folder))
         return false;
-    s->team = meanflow_team_create(device, (int)threads, call->error);
-    return s->team &&
-           (!with_rows || dataset_load(&s->data, &s->run, call->operands[0], call->error));
+    s->pool = ad_pool_create(device, (int)threads, call->error);
+    return s->pool != NULL;
 }
 
 void session_close(session *s)
 {
     dataset_destroy(&s->data);
-    meanflow_team_destroy(s->team);
+    ad_pool_destroy(s->pool);
     meanflow_run_destroy(&s->run);
 }

@@ -1,34 +1,42 @@
 #include "commands.h"
+#include "data/origin.h"
 #include "defaults.h"
 #include "progress.h"
 #include "ranks.h"
 #include "run_folder.h"
 #include "signals.h"
 
+#include <float.h>
 #include <unistd.h>
 
-static const option options[] = {
-    {"out", "RUN", NULL, "the folder for a new run", 'o'},
-    {"resume", "RUN", NULL, "continue a run, with its own data and settings"},
-    {"overwrite", NULL, NULL, "replace a run in that folder, once the new one has finished"},
-    {"preset", "A,B,...", NULL, "named groups of settings, listed below"},
-    {"device", "NAME", "cpu", "cpu, cuda, or cuda-tf32, whose products are quicker and coarser"},
-    {"save-every", "SECONDS", "30", "between checkpoints"},
-    {"profile", NULL, NULL, "print the time that each op took"},
-    {"quiet", NULL, NULL, "print nothing but errors", 'q'},
+// clang-format off
+static const nn_setting options[] = {
+    {.name = "out", .type = NN_TEXT, .argument = "RUN", .letter = 'o', .help = "the folder for a new run"},
+    {.name = "resume", .type = NN_TEXT, .argument = "RUN", .help = "continue a run, with its own data and settings"},
+    {.name = "data", .type = NN_TEXT, .argument = "FILE", .once = true, .help = "with --resume: the run's data, if it has moved"},
+    {.name = "teacher", .type = NN_TEXT, .argument = "RUN", .once = true, .help = "a run on the same data, for a method that learns from one"},
+    {.name = "overwrite", .type = NN_FLAG, .help = "replace a run in that folder, once the new one has finished"},
+    {.name = "preset", .type = NN_TEXT, .argument = "A,B,...", .help = "named groups of settings, listed below"},
+    {.name = "device", .type = NN_TEXT, .argument = "NAME", .initial = "cpu", .help = "cpu, cuda, or cuda-tf32, whose products are quicker and coarser"},
+    {.name = "save-every", .type = NN_TEXT, .argument = "SECONDS", .initial = "30", .help = "between checkpoints"},
+    {.name = "profile", .type = NN_FLAG, .help = "print the time that each op took"},
+    {.name = "quiet", .type = NN_FLAG, .letter = 'q', .help = "print nothing but errors"},
     {NULL}};
+// clang-format on
 
 typedef struct {
     invocation *call;
+    training_plan plan;
     run_folder folder;
     job job;
     bool leads;            /* it is rank 0, which alone writes */
     bool is_worth_keeping; /* as a draft: it has a checkpoint from which training can go on */
     const ad_device *device;
-    meanflow_run run;
+    meanflow_run run, teacher;
     dataset data;
-    meanflow_team *team;
-    meanflow_trainer *trainer;
+    ad_pool *pool;
+    nn_trainer *trainer;
+    nn_position position;
     progress progress;
     ad_profile *profiles;
 } training;
@@ -38,34 +46,48 @@ typedef struct {
 /* Threads beyond those that the batch can keep busy only add gradients to sum. */
 static int64_t default_threads(const training *t, const meanflow_settings *settings)
 {
-    if (ad_device_breadth(t->device) > 1)
+    if (ad_device_batch_factor(t->device) > 1)
         return 1;
     int64_t share_of_host = sysconf(_SC_NPROCESSORS_ONLN) / t->job.on_this_host;
     int64_t busy = settings->batch / t->job.ranks.count / least(settings->shard, 64);
-    return (int64_t)fmax(1, (double)least(least(meanflow_processors(), share_of_host), busy));
+    return (int64_t)fmax(1, (double)least(least(ad_processors(), share_of_host), busy));
+}
+
+static bool open_teacher(training *t, const char *folder)
+{
+    const invocation *call = t->call;
+    if (!meanflow_run_load(&t->teacher, folder, call->extensions, t->device, call->error))
+        return ad_error_prefix(call->error, "cannot open the teacher");
+    t->run.model->teacher = t->teacher.model;
+    return meanflow_schema_equal(&t->run.schema, &t->teacher.schema) ||
+           ad_error_set(call->error,
+                        "the teacher %s was trained on other data, or other columns of it", folder);
+}
+
+static bool reopen_teacher(training *t)
+{
+    const meanflow_origin *origin = &t->run.origin;
+    const nn_path path = find_file(origin, MEANFLOW_TEACHER_FILE, t->folder.path);
+    int64_t checksum = 0;
+    return open_teacher(t, nn_folder_of(path.text).text) &&
+           nn_checksum_of_file(path.text, &checksum, t->call->error) &&
+           is_unchanged(origin, MEANFLOW_TEACHER_FILE, path.text, checksum, t->call->error);
 }
 
 static bool create_trainer(training *t, int64_t threads)
 {
     ad_error *error = t->call->error;
-    t->team = meanflow_team_create(
+    t->pool = ad_pool_create(
         t->device, (int)(threads ? threads : default_threads(t, &t->run.model->settings)), error);
-    t->trainer = t->team ? meanflow_trainer_create(t->run.model, &t->data.parts[MEANFLOW_TRAINING],
-                                                   t->team, &t->job.ranks, error)
+    t->trainer = t->pool ? meanflow_trainer_create(t->run.model, &t->data.parts[MEANFLOW_TRAINING],
+                                                   t->pool, &t->job.ranks, error)
                          : NULL;
     return t->trainer != NULL;
 }
 
-static bool save(training *t)
+static nn_path checkpoint_of(const training *t)
 {
-    if (!t->leads)
-        return true;
-    ad_error *error = t->call->error;
-    if (!meanflow_run_save(&t->run, t->folder.work.text, meanflow_trainer_optimiser(t->trainer),
-                           error))
-        return false;
-    t->is_worth_keeping = t->run.step > 0;
-    return true;
+    return nn_file_in(t->folder.work.text, MEANFLOW_CHECKPOINT_FILE);
 }
 
 /* A run that is there already stays until this one has finished. */
@@ -76,60 +98,93 @@ static bool publish_if_due(training *t)
            run_folder_publish(&t->folder, t->call->error);
 }
 
-static bool read_command_line(invocation *call, dataset *data, meanflow_run *run,
-                              meanflow_settings *settings)
+/* Reads the data, and gives the run its origin and a model that is not yet fitted. */
+static bool prepare(training *t)
 {
-    if (call->operand_count != 1 || !option_given(call, "out"))
-        return misuse(call, "train needs DATA and --out RUN, or --resume RUN");
-    return choose_settings(call, NULL, NULL, settings) &&
-           dataset_read(data, run, call, call->operands[0]) &&
-           choose_settings(call, data, &run->schema, settings);
+    invocation *call = t->call;
+    meanflow_settings settings = {0};
+    data_request request;
+    if (!choose_settings(call, NULL, NULL, &settings) ||
+        !data_request_of(call, t->plan.data, &request) ||
+        !dataset_read(&t->data, &t->run, &request, call->error) ||
+        !choose_settings(call, &t->data, &t->run.schema, &settings))
+        return false;
+    settings.seed += t->plan.seed_offset;
+    settings.threads = settings.threads ? settings.threads : default_threads(t, &settings);
+    t->run.model = meanflow_model_create(&settings, &t->data.domain, call->extensions, t->device,
+                                         AD_F32, call->error);
+    if (!t->run.model || !t->run.model->objective->needs_teacher)
+        return t->run.model != NULL;
+
+    const char *teacher = option_text(call, "teacher");
+    if (!teacher)
+        return misuse(call, "the method %s needs --teacher RUN", settings.method);
+    const nn_path checkpoint = nn_file_in(teacher, MEANFLOW_CHECKPOINT_FILE);
+    int64_t checksum = 0;
+    return open_teacher(t, teacher) && guard_input(call->guard, checkpoint.text, call->error) &&
+           nn_checksum_of_file(checkpoint.text, &checksum, call->error) &&
+           note_file(&t->run.origin, MEANFLOW_TEACHER_FILE, checkpoint.text, checksum, call->error);
 }
 
 /* Nothing is written until the data and the settings have proved sound. */
 static bool start_anew(training *t)
 {
     invocation *call = t->call;
-    meanflow_settings settings = {0};
-    if (!read_command_line(call, &t->data, &t->run, &settings))
-        return false;
-    settings.threads = settings.threads ? settings.threads : default_threads(t, &settings);
-    t->run.model = meanflow_model_create(&settings, &t->data.domain, call->extensions, t->device,
-                                         AD_F32, call->error);
-    if (!t->run.model ||
+    if (!prepare(t) ||
         !meanflow_model_fit(t->run.model, &t->data.parts[MEANFLOW_TRAINING], call->error) ||
-        !create_trainer(t, settings.threads))
+        !create_trainer(t, t->run.model->settings.threads))
         return false;
     defer_signals(true);
-    return !t->leads ||
-           (run_folder_claim(&t->folder, call->guard, option_given(call, "overwrite"),
-                             t->data.domain.image.rank > 0, call->error) &&
-            dataset_save(&t->data, &t->run, t->folder.work.text, call->error) && save(t));
+    return !t->leads || (run_folder_claim(&t->folder, call->guard, option_given(call, "overwrite"),
+                                          t->data.domain.image.rank > 0, call->error) &&
+                         make_paths_relative(&t->run.origin, t->folder.path, call->error) &&
+                         meanflow_run_save(&t->run, t->folder.work.text,
+                                           nn_trainer_optimiser(t->trainer), call->error));
 }
 
-bool check_same_training(invocation *call, const char *folder)
+static void training_destroy(training *t)
 {
-    dataset data = {0};
-    meanflow_run asked = {0}, stored = {0};
-    meanflow_settings settings = {0};
-    bool was_muted = mute(true);
-    bool ok = read_command_line(call, &data, &asked, &settings) &&
-              meanflow_run_load(&stored, folder, call->extensions, ad_cpu(), call->error);
-    mute(was_muted);
-    if (ok && (memcmp(asked.origin.checksums, stored.origin.checksums,
-                      sizeof stored.origin.checksums) != 0 ||
-               memcmp(asked.origin.rows, stored.origin.rows, sizeof stored.origin.rows) != 0))
-        ok = ad_error_set(call->error, "%s was trained on other data", folder);
+    free(t->profiles);
+    nn_trainer_destroy(t->trainer);
+    ad_pool_destroy(t->pool);
+    dataset_destroy(&t->data);
+    meanflow_run_destroy(&t->run);
+    meanflow_run_destroy(&t->teacher);
+}
+
+static bool check_same_run(const meanflow_run *asked, const meanflow_run *stored,
+                           const char *folder, ad_error *error)
+{
+    const meanflow_origin *a = &asked->origin, *b = &stored->origin;
+    if (memcmp(a->checksums, b->checksums, sizeof a->checksums) != 0)
+        return ad_error_set(error, "%s was trained on other data", folder);
+    if (memcmp(a->rows, b->rows, sizeof a->rows) != 0 || a->split_seed != b->split_seed ||
+        !meanflow_schema_equal(&asked->schema, &stored->schema))
+        return ad_error_set(error, "%s was trained with other options for its data", folder);
     meanflow_description wanted, found;
-    for (int i = 0; ok && meanflow_describe_setting(&settings, i, &wanted); i++) {
-        meanflow_describe_setting(&stored.model->settings, i, &found);
+    for (int i = 0; meanflow_describe_setting(&asked->model->settings, i, &wanted) &&
+                    meanflow_describe_setting(&stored->model->settings, i, &found);
+         i++)
         if (!same(wanted.value, found.value) && !same(wanted.name, "threads"))
-            ok = ad_error_set(call->error, "%s was trained with other options: --%s %s", folder,
-                              found.name, found.value);
-    }
-    dataset_destroy(&data);
-    meanflow_run_destroy(&asked);
+            return ad_error_set(error, "%s was trained with other options: --%s %s", folder,
+                                found.name, found.value);
+    return true;
+}
+
+bool check_same_training(invocation *call, training_plan plan)
+{
+    training t = {.call = call,
+                  .plan = plan,
+                  .device = ad_cpu(),
+                  .job = {.ranks.count = 1, .on_this_host = 1}};
+    meanflow_run stored = {0};
+    bool was_muted = mute(true);
+    bool ok = prepare(&t) &&
+              meanflow_run_load(&stored, plan.folder, call->extensions, ad_cpu(), call->error) &&
+              check_same_run(&t.run, &stored, plan.folder, call->error);
+    mute(was_muted);
     meanflow_run_destroy(&stored);
+    training_destroy(&t);
     return ok;
 }
 
@@ -137,36 +192,34 @@ static bool resume(training *t)
 {
     invocation *call = t->call;
     ad_error *error = call->error;
-    for (int i = 0; i < call->count; i++) {
-        const char *name = call->given[i].name;
-        if (!is_listed(name, strlen(name), "resume|threads|device|save-every|profile|quiet"))
-            return misuse(call, "--resume keeps the run's data and settings, so it takes no --%s",
-                          name);
-    }
-    if (call->operand_count > 0)
-        return misuse(call, "--resume keeps the run's data, so it takes no DATA");
     t->is_worth_keeping = true;
-    const char *work = t->folder.work.text;
+    const char *work = t->folder.work.text, *folder = t->folder.path;
     if ((t->leads && !run_folder_reopen(&t->folder, error)) ||
         !meanflow_run_load(&t->run, work, call->extensions, t->device, error))
         return false;
     if (t->folder.replaces_a_run)
-        say("going on with the new run in %s, which will replace the one in %s", work,
-            t->folder.path);
+        say("going on with the new run in %s, which will replace the one in %s", work, folder);
     int64_t threads = t->run.model->settings.threads;
-    return option_integer(call, "threads", 0, MEANFLOW_MAX_THREADS, &threads) &&
-           guard_data_of(call->guard, &t->run, error) &&
-           may_write_run(&t->folder, call->guard, t->run.schema.image.shape.rank > 0, error) &&
-           check_tables_unchanged(&t->run, error) && dataset_load(&t->data, &t->run, work, error) &&
+    if (option_given(call, "threads") &&
+        !option_integer(call, "threads", 0, AD_MAX_THREADS, &threads))
+        return false;
+    if (!guard_data_of(call->guard, &t->run, folder, error) ||
+        !may_write_run(&t->folder, call->guard, t->run.schema.image.shape.rank > 0, error))
+        return false;
+    if (has_stored_rows(&t->run, folder) && !check_absolute_files(&t->run.origin, error))
+        return false;
+    if (t->run.origin.paths[MEANFLOW_TEACHER_FILE] && !reopen_teacher(t))
+        return false;
+    return dataset_load(&t->data, &t->run, folder, t->plan.data, error) &&
            create_trainer(t, threads) &&
-           meanflow_run_load_optimiser(&t->run, work, meanflow_trainer_optimiser(t->trainer),
-                                       error);
+           nn_checkpoint_load(checkpoint_of(t).text, nn_trainer_optimiser(t->trainer), &t->position,
+                              error);
 }
 
 /* Each rank reads the data, or the run, for itself. */
 static bool check_ranks_agree(const training *t)
 {
-    const meanflow_ranks *ranks = &t->job.ranks;
+    const nn_ranks *ranks = &t->job.ranks;
     const meanflow_origin *origin = &t->run.origin;
     const double own[] = {(double)origin->checksums[MEANFLOW_DATA_FILE],
                           (double)origin->checksums[MEANFLOW_LABEL_FILE], (double)t->run.step,
@@ -187,33 +240,35 @@ static void announce(const training *t)
 {
     const meanflow_model *model = t->run.model;
     describe_data(stderr, &t->run);
-    phrase ranks = {""};
+    nn_text ranks = {""};
     if (t->job.ranks.count > 1)
-        extend(&ranks, " on each of %d ranks", t->job.ranks.count);
+        nn_append(&ranks, " on each of %d ranks", t->job.ranks.count);
     say("training %s: %s with %lld parameters, batch %lld, %d thread%s%s", model->settings.method,
         model->settings.model, (long long)model->parameters.size, (long long)model->settings.batch,
-        meanflow_team_size(t->team), meanflow_team_size(t->team) > 1 ? "s" : "", ranks.text);
+        ad_pool_size(t->pool), ad_pool_size(t->pool) > 1 ? "s" : "", ranks.text);
 }
 
 /* ---- Training ---- */
 
 static void profile(const training *t, bool on)
 {
-    for (int i = 0; t->profiles && i < meanflow_team_size(t->team); i++)
-        ad_tape_profile(meanflow_team_tape(t->team, i), on ? &t->profiles[i] : NULL);
+    for (int i = 0; t->profiles && i < ad_pool_size(t->pool); i++)
+        ad_tape_profile(ad_pool_tape(t->pool, i), on ? &t->profiles[i] : NULL);
 }
 
 static void print_profile(const training *t, double thread_seconds)
 {
     ad_profile all = {0};
-    for (int i = 0; i < meanflow_team_size(t->team); i++)
+    for (int i = 0; i < ad_pool_size(t->pool); i++)
         ad_profile_merge(&all, &t->profiles[i]);
     double rest = thread_seconds;
-    printf("%-14s %10s %10s %10s %6s\n", "op", "calls", "forward s", "backward s", "share");
+    printf("%-14s %10s %10s %10s %6s  %s\n", "op", "calls", "forward s", "backward s", "share",
+           "scope");
     for (const ad_profile_row *row = all.rows; row < all.rows + all.count; row++) {
         double seconds = row->forward_seconds + row->backward_seconds;
-        printf("%-14s %10lld %10.3f %10.3f %5.1f%%\n", row->op, (long long)row->calls,
-               row->forward_seconds, row->backward_seconds, 100 * seconds / thread_seconds);
+        printf("%-14s %10lld %10.3f %10.3f %5.1f%%  %s\n", row->op, (long long)row->calls,
+               row->forward_seconds, row->backward_seconds, 100 * seconds / thread_seconds,
+               row->scope ? row->scope : "");
         rest -= seconds;
     }
     printf("%-47s %5.1f%%\n", "the tape itself, drawing batches, and waiting",
@@ -221,56 +276,52 @@ static void print_profile(const training *t, double thread_seconds)
 }
 
 /* A finite step can still leave weights that overflow. They must not replace a good checkpoint. */
-static bool check_velocities(const training *t, bool *finite)
+static bool check_velocities(void *context, bool *finite, ad_error *error)
 {
+    training *t = context;
+    profile(t, false);
     const meanflow_model *model = t->run.model;
-    ad_tape *tape = meanflow_team_tape(t->team, 0);
+    ad_tape *tape = ad_pool_tape(t->pool, 0);
     ad_tape_reset(tape);
     meanflow_batch b = meanflow_draw_batch(model, &t->data.parts[MEANFLOW_TRAINING], tape, 0, 0,
                                            model->settings.shard < 16 ? 1 : 16, true);
     *finite =
         isfinite(ad_item(ad_sum_all(ad_square(meanflow_velocity(&b.frozen, b.noise, b.r, b.t)))));
-    return ad_tape_ok(tape, t->call->error);
+    profile(t, true);
+    t->is_worth_keeping |= *finite;
+    return ad_tape_ok(tape, error);
 }
 
-static bool take_steps(training *t, double save_every, bool *stopped)
+static bool watch_step(void *context, const nn_report *reports, nn_text *remark, ad_error *error)
 {
-    ad_error *error = t->call->error;
-    meanflow_run *run = &t->run;
-    const meanflow_ranks *ranks = &t->job.ranks;
-    for (double last_saved = ad_clock(); run->step < run->model->settings.steps && !*stopped;) {
-        meanflow_report report = {0};
-        double began = ad_clock();
-        profile(t, true);
-        if (!meanflow_trainer_step(t->trainer, run->step + 1, &report, error)) {
-            t->is_worth_keeping &= !report.skipped;
-            return false;
-        }
-        profile(t, false);
-        run->step++;
-        run->seconds += ad_clock() - began;
+    training *t = context;
+    t->run.step = t->position.step;
+    t->run.seconds = t->position.seconds;
+    profile(t, false);
+    bool ok = progress_update(&t->progress, &reports[0], remark, error);
+    profile(t, true);
+    return ok;
+}
 
-        double stops = is_stop_requested();
-        if ((ranks->count > 1 && !ranks->sum(&stops, AD_F64, 1, error)) ||
-            (t->leads && !progress_update(&t->progress, &report, error)))
-            return false;
-        bool finished = run->step == run->model->settings.steps;
-        *stopped = stops > 0 && !finished;
-        bool last = finished || *stopped;
-        if (!t->leads || (!last && ad_clock() - last_saved < save_every))
-            continue;
-        bool sound = false;
-        if (!report.skipped && !check_velocities(t, &sound))
-            return false;
-        if (!sound && last) {
-            t->is_worth_keeping = false;
-            return ad_error_set(error, "training diverged in its last step; try a lower rate");
-        }
-        if (sound && !save(t))
-            return false;
-        last_saved = ad_clock();
-    }
-    return true;
+static bool take_steps(training *t, double save_every, bool quiet, bool *stopped)
+{
+    const nn_path checkpoint = checkpoint_of(t);
+    t->position.settings_checksum = (int64_t)t->run.settings_checksum;
+    const nn_loop loop = {.checkpoint = checkpoint.text,
+                          .save_every = fmax(save_every, DBL_MIN), /* here 0 means every step */
+                          .progress = quiet ? NULL : stderr,
+                          .position = &t->position,
+                          .context = t,
+                          .after_step = watch_step,
+                          .before_save = check_velocities,
+                          .should_stop = is_stop_requested};
+    profile(t, true);
+    bool ok = nn_trainer_run(t->trainer, &loop, t->call->error);
+    profile(t, false);
+    t->is_worth_keeping &= !nn_trainer_diverged(t->trainer);
+    t->run.step = t->position.step;
+    *stopped = ok && t->run.step < t->run.model->settings.steps;
+    return ok;
 }
 
 static bool train(training *t, bool quiet, bool *stopped)
@@ -278,37 +329,37 @@ static bool train(training *t, bool quiet, bool *stopped)
     invocation *call = t->call;
     double save_every = 0;
     if (!device_of(call, &t->device) || !option_real(call, "save-every", 0, 1e9, &save_every) ||
-        !(option_given(call, "resume") ? resume(t) : start_anew(t)) || !check_ranks_agree(t) ||
+        !(t->plan.resumes ? resume(t) : start_anew(t)) || !check_ranks_agree(t) ||
         !publish_if_due(t))
         return false;
     if (!quiet)
         announce(t);
     if (t->leads &&
-        !progress_begin(&t->progress, &t->run, &t->data, t->folder.work.text, t->team, call->error))
+        !progress_begin(&t->progress, &t->run, &t->data, t->folder.work.text, t->pool, call->error))
         return false;
     if (t->leads && option_given(call, "profile") &&
-        !(t->profiles = allocate(meanflow_team_size(t->team), sizeof(ad_profile), call->error)))
+        !(t->profiles = nn_allocate(ad_pool_size(t->pool), sizeof(ad_profile), call->error)))
         return false;
 
     defer_signals(true);
     double seconds_before = t->run.seconds;
-    bool ok = take_steps(t, save_every, stopped) && publish_if_due(t);
+    bool ok = take_steps(t, save_every, quiet, stopped) && publish_if_due(t);
     progress_end(&t->progress);
     if (ok && t->profiles)
-        print_profile(t, (t->run.seconds - seconds_before) * meanflow_team_size(t->team));
+        print_profile(t, (t->run.seconds - seconds_before) * ad_pool_size(t->pool));
     if (ok && !*stopped)
         say("%s: %lld steps in %.1f s", t->folder.path, (long long)t->run.step, t->run.seconds);
     return ok;
 }
 
-static bool run(invocation *call)
+bool train_model(invocation *call, training_plan plan)
 {
-    const char *path = option_text(call, option_given(call, "resume") ? "resume" : "out");
-    training t = {call, run_folder_at(path ? path : "")};
+    const char *path = plan.folder;
+    training t = {.call = call, .plan = plan, .folder = run_folder_at(path)};
     if (!job_join(&t.job, call->error))
         return false;
     t.leads = t.job.ranks.rank == 0;
-    bool quiet = !t.leads || option_given(call, "quiet"), was_muted = mute(quiet), stopped = false;
+    bool quiet = !t.leads || plan.quiet, was_muted = mute(quiet), stopped = false;
     bool ok = train(&t, quiet, &stopped);
     progress_end(&t.progress);
     mute(was_muted);
@@ -320,13 +371,34 @@ static bool run(invocation *call)
             call->error, "stopped and saved at step %lld%s; continue with: train --resume %s",
             (long long)t.run.step,
             t.folder.is_draft ? ", and the old run stays until this one ends" : "", path);
-
-    free(t.profiles);
-    meanflow_trainer_destroy(t.trainer);
-    meanflow_team_destroy(t.team);
-    dataset_destroy(&t.data);
-    meanflow_run_destroy(&t.run);
+    training_destroy(&t);
     return ok;
+}
+
+static bool run(invocation *call)
+{
+    const nn_options *line = &call->line;
+    const bool quiet = option_given(call, "quiet");
+    if (!option_given(call, "resume")) {
+        if (line->operand_count != 1 || !option_given(call, "out") || option_given(call, "data"))
+            return misuse(call, "train needs DATA and --out RUN, or --resume RUN");
+        return train_model(call, (training_plan){.data = line->operands[0],
+                                                 .folder = option_text(call, "out"),
+                                                 .quiet = quiet});
+    }
+    for (int i = 0; i < line->count; i++) {
+        const char *name = line->given[i].setting->name;
+        if (!nn_is_listed(name, strlen(name),
+                          "resume|data|threads|device|save-every|profile|quiet"))
+            return misuse(call, "--resume keeps the run's data and settings, so it takes no --%s",
+                          name);
+    }
+    if (line->operand_count > 0)
+        return misuse(call, "--resume keeps the run's data, so it takes no DATA");
+    return train_model(call, (training_plan){.data = option_text(call, "data"),
+                                             .folder = option_text(call, "resume"),
+                                             .resumes = true,
+                                             .quiet = quiet});
 }
 
 const command train_command = {

@@ -1,5 +1,4 @@
-/* Generated data sets, the same on every machine. */
-#include "table.h"
+#include "builtin.h"
 
 /* One row's random numbers. */
 typedef struct {
@@ -84,33 +83,36 @@ static int index_of(const char *name)
 /* A file of the same name wins. A folder, such as a run named after the set, does not. */
 bool is_builtin(const char *name)
 {
-    return index_of(name) >= 0 && (!file_exists(name) || is_folder(name));
+    return index_of(name) >= 0 && (!nn_file_exists(name) || nn_is_folder(name));
 }
 
-phrase builtin_names(void)
+nn_text builtin_names(void)
 {
-    phrase names = {""};
+    nn_text names = {""};
     for (int i = 0; i < LENGTH(sets); i++)
-        extend(&names, "%s%s", i ? ", " : "", sets[i].name);
+        nn_append(&names, "%s%s", i ? ", " : "", sets[i].name);
     return names;
 }
 
-bool table_from_builtin(table *t, const char *name, ad_error *error)
+const char *builtin_manifold(const char *name)
+{
+    return is_builtin(name) ? sets[index_of(name)].manifold : NULL;
+}
+
+static bool generate(nn_table *t, const char *name, ad_error *error)
 {
     int set = index_of(name);
-    if (set < 0)
-        return ad_error_set(error, "there is no built-in set '%s'", name);
+    t->path = name;
     while (sets[set].columns[t->columns])
         t->columns++;
     t->rows = sets[set].rows;
     t->row_shape = AD_SHAPE(t->columns);
-    t->manifold = sets[set].manifold;
-    t->names = allocate(t->columns, sizeof(char *), error);
-    t->values = allocate(t->rows * t->columns, sizeof(double), error);
+    t->names = nn_allocate(t->columns, sizeof(char *), error);
+    t->values = nn_allocate(t->rows * t->columns, sizeof(double), error);
     if (!t->names || !t->values)
         return false;
     memcpy(t->names, sets[set].columns, (size_t)t->columns * sizeof(char *));
-    extend(&t->format, "built in");
+    nn_append(&t->format, "built in");
     for (int64_t row = 0; row < t->rows; row++) {
         draws d;
         for (int i = 0; i < LENGTH(d.u); i++)
@@ -120,4 +122,11 @@ bool table_from_builtin(table *t, const char *name, ad_error *error)
         sets[set].make(&d, t->values + row * t->columns);
     }
     return true;
+}
+
+bool read_table(nn_table *t, const char *path, nn_dialect d, ad_error *error)
+{
+    bool ok = is_builtin(path) ? generate(t, path, error) : nn_table_read(t, path, d, error);
+    say_note(t->note);
+    return ok;
 }

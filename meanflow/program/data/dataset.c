@@ -1,74 +1,6 @@
 #include "dataset.h"
-
-#include <errno.h>
-
-const option reading_options[] = {
-    {"delimiter", "NAME", NULL,
-     "of a text table: comma, semicolon, tab or space; found if not given"},
-    {"decimal", "NAME", NULL, "its decimal mark: point or comma; found if not given"},
-    {"header", "LINE", NULL, "the line of its column names, or none; found if not given"},
-    {"first-row", "LINE", NULL, "where its rows begin, if notes follow the header"},
-    {"last-row", "LINE", NULL,
-     "where they end, if notes follow; if not given, at the end or above the totals"},
-    {"missing", "A,B,...", NULL,
-     "the words for a missing value, or none; an empty cell always is one. NA, NaN, null and the "
-     "like if not given",
-     .once = true},
-    {NULL}};
-
-const option data_options[] = {
-    {"manifold", "NAME", NULL,
-     "euclidean, sphere, torus, so3, se3, or a product such as sphere:lat,lon+euclidean:depth; "
-     "euclidean if not given",
-     .once = true},
-    {"columns", "A,B,...", NULL,
-     "those to model, by name or number from 1; found by their usual names, or all numeric ones, "
-     "if not given",
-     .once = true},
-    {"label", "COLUMN|FILE", NULL,
-     "classes to condition on; 'none' ignores those that come with images", .is_input = true,
-     .once = true},
-    {"given", "A,B,...", NULL, "real-valued columns to condition on", .once = true},
-    {"positive", "A,B,...", NULL, "columns that are above 0, and are modelled by their logarithm",
-     .once = true},
-    {"angles", "UNIT", NULL, "degrees or radians; needed where the values leave doubt"},
-    {"quaternion", "ORDER", NULL, "wxyz or xyzw; needed where the names do not say"},
-    {"channels", "PLACE", NULL,
-     "first or last, in an array of images; needed where the shape does not say"},
-    {"holdout", "SHARE", "0.2",
-     "of the rows, half for validation and half for testing; 0 trains on every row"},
-    {"split-seed", "N", "0", "of that split"},
-    {"test", "FILE", NULL, "your own test rows", .is_input = true, .once = true},
-    {"test-label", "FILE", NULL, "their labels, if labels have a file", .is_input = true,
-     .once = true},
-    {NULL}};
-
-bool dialect_of(invocation *call, dialect *d)
-{
-    const char *delimiter = option_text(call, "delimiter"), *decimal = option_text(call, "decimal");
-    d->delimiter = (char)(!delimiter                     ? 0
-                          : same(delimiter, "comma")     ? ','
-                          : same(delimiter, "semicolon") ? ';'
-                          : same(delimiter, "tab")       ? '\t'
-                                                         : ' ');
-    d->decimal = (char)(!decimal ? 0 : same(decimal, "comma") ? ',' : '.');
-    d->header_line = same(option_text(call, "header"), "none") ? -1 : 0;
-    d->first_line = d->last_line = 0;
-    d->missing = same(option_text(call, "missing"), "none") ? "" : option_text(call, "missing");
-    return (d->header_line < 0 || option_integer(call, "header", 1, INT32_MAX, &d->header_line)) &&
-           option_integer(call, "first-row", 1, INT32_MAX, &d->first_line) &&
-           option_integer(call, "last-row", 1, INT32_MAX, &d->last_line) &&
-           option_is_one_of(call, "delimiter", "comma|semicolon|tab|space") &&
-           option_is_one_of(call, "decimal", "point|comma");
-}
-
-bool dialect_of_every_row(invocation *call, dialect *d)
-{
-    if (!dialect_of(call, d))
-        return false;
-    d->last_line = d->last_line > 0 ? d->last_line : INT64_MAX;
-    return true;
-}
+#include "builtin.h"
+#include "origin.h"
 
 bool dataset_split(dataset *data, const meanflow_origin *origin, ad_error *error)
 {
@@ -79,7 +11,7 @@ bool dataset_split(dataset *data, const meanflow_origin *origin, ad_error *error
         count)
         return ad_error_set(error, "the data no longer has the rows that the run was split into");
     free(data->order);
-    data->order = allocate(count, sizeof(int64_t), error);
+    data->order = nn_allocate(count, sizeof(int64_t), error);
     if (!data->order)
         return false;
     for (int64_t i = 0; i < count; i++)
@@ -154,51 +86,98 @@ static bool balance_factors(dataset *data, meanflow_run *run, const meanflow_ext
            meanflow_schema_domain(&run->schema, extensions, run->factors, &data->domain, error);
 }
 
-static bool note_file(meanflow_origin *origin, int file, const char *path, int64_t checksum,
-                      ad_error *error)
+/* Rounded outwards to a fiftieth of a deviation, so that no row's own value is stored. */
+static void note_ranges(meanflow_schema *schema, const meanflow_data *training)
 {
-    if (!path)
-        return true;
-    origin->paths[file] = is_builtin(path) ? strdup(path) : realpath(path, NULL);
-    origin->checksums[file] = checksum;
-    return origin->paths[file] ||
-           ad_error_set(error, "cannot find the full path of %s: %s", path, strerror(errno));
+    for (int64_t j = 0; j < schema->given; j++) {
+        double low = INFINITY, high = -INFINITY;
+        for (int64_t i = 0; i < training->rows; i++) {
+            double value = training->given[meanflow_stored_row(training, i) * schema->given + j];
+            low = fmin(low, value);
+            high = fmax(high, value);
+        }
+        meanflow_column *column = &schema->columns[schema->column_count - schema->given + j];
+        column->low = floor(50 * low) / 50;
+        column->high = ceil(50 * high) / 50;
+    }
 }
 
-bool dataset_read(dataset *data, meanflow_run *run, invocation *call, const char *path)
+bool dataset_read(dataset *data, meanflow_run *run, const data_request *request, ad_error *error)
 {
-    ad_error *error = call->error;
-    meanflow_origin *origin = &run->origin;
-    source_options main = {path, option_text(call, "label"),
-                           .channels = option_text(call, "channels"),
-                           .columns = {option_text(call, "manifold"), option_text(call, "columns"),
-                                       option_text(call, "given"), option_text(call, "positive"),
-                                       option_text(call, "angles"), option_text(call, "quaternion"),
-                                       .extensions = call->extensions}};
-    double holdout = 0;
-    if (!dialect_of(call, &main.dialect) || !option_is_one_of(call, "angles", "degrees|radians") ||
-        !option_is_one_of(call, "quaternion", "wxyz|xyzw") ||
-        !option_is_one_of(call, "channels", "first|last") ||
-        !option_real(call, "holdout", 0, 0.9, &holdout) ||
-        !option_integer(call, "split-seed", 0, INT32_MAX, &origin->split_seed))
-        return false;
-    source_options test = {option_text(call, "test"), option_text(call, "test-label"),
-                           main.dialect};
-    if (!source_infer(&data->main, run, &data->domain, &main, error) ||
-        (test.path && !source_open(&data->test, &run->schema, &data->domain, &test, error)))
+    const source_options *main = &request->main, *test = &request->test;
+    if (!source_infer(&data->main, run, &data->domain, main, error) ||
+        (test->path && !source_open(&data->test, &run->schema, &data->domain, test, error)))
         return false;
 
+    meanflow_origin *origin = &run->origin;
+    origin->split_seed = request->split_seed;
+    origin->dialect = main->dialect;
+    if (main->dialect.missing &&
+        !(origin->dialect.missing = nn_duplicate(main->dialect.missing, error)))
+        return false;
     bool label_files = run->schema.classes > 0 && run->schema.label_source < 0;
-    count_parts(data, holdout, origin);
-    return note_file(origin, MEANFLOW_DATA_FILE, path, data->main.checksum, error) &&
-           note_file(origin, MEANFLOW_LABEL_FILE, label_files ? main.labels : NULL,
-                     data->main.label_checksum, error) &&
-           note_file(origin, MEANFLOW_TEST_FILE, test.path, data->test.checksum, error) &&
-           note_file(origin, MEANFLOW_TEST_LABEL_FILE,
-                     label_files && test.path ? test.labels : NULL, data->test.label_checksum,
-                     error) &&
-           dataset_split(data, origin, error) &&
-           balance_factors(data, run, call->extensions, error);
+    count_parts(data, request->holdout, origin);
+    if (!note_file(origin, MEANFLOW_DATA_FILE, main->path, data->main.checksum, error) ||
+        !note_file(origin, MEANFLOW_LABEL_FILE, label_files ? main->labels : NULL,
+                   data->main.label_checksum, error) ||
+        !note_file(origin, MEANFLOW_TEST_FILE, test->path, data->test.checksum, error) ||
+        !note_file(origin, MEANFLOW_TEST_LABEL_FILE,
+                   label_files && test->path ? test->labels : NULL, data->test.label_checksum,
+                   error) ||
+        !dataset_split(data, origin, error))
+        return false;
+    note_ranges(&run->schema, &data->parts[MEANFLOW_TRAINING]);
+    return balance_factors(data, run, main->columns.extensions, error);
+}
+
+/* ---- Reading it again ---- */
+
+/* A file's labels follow it in the origin. */
+static bool reopen_as_set(source *s, const meanflow_run *run, const char *folder, int file,
+                          const char *moved_to, ad_error *error)
+{
+    const meanflow_origin *origin = &run->origin;
+    const nn_path path = find_file(origin, file, folder),
+                  labels = find_file(origin, file + 1, folder);
+    const source_options options = {.path = moved_to ? moved_to : path.text,
+                                    .labels = origin->paths[file + 1] ? labels.text : NULL,
+                                    .dialect = origin->dialect,
+                                    .is_training_file = file == MEANFLOW_DATA_FILE};
+    if (!is_builtin(options.path) && !nn_file_exists(options.path))
+        return ad_error_set(error,
+                            "the run needs its data, which is no longer at %s; put it beside the "
+                            "run, or name it with --data",
+                            options.path);
+    bool ok = source_open(s, &run->schema, &run->model->domain, &options, error);
+    return (s->checksum == 0 || is_unchanged(origin, file, options.path, s->checksum, error)) &&
+           ok && is_unchanged(origin, file + 1, labels.text, s->label_checksum, error);
+}
+
+/* For images of format 1, the checksum tells which reading of the files the run was trained on. */
+static bool reopen(source *s, const meanflow_run *run, const char *folder, int file,
+                   const char *moved_to, ad_error *error)
+{
+    if (!run->origin.paths[file] || reopen_as_set(s, run, folder, file, moved_to, error))
+        return true;
+    source_destroy(s);
+    *s = (source){.images.as_in_0_1 = true};
+    return run->format == 1 && reopen_as_set(s, run, folder, file, moved_to, NULL);
+}
+
+bool dataset_load(dataset *data, const meanflow_run *run, const char *folder, const char *moved_to,
+                  ad_error *error)
+{
+    data->domain = run->model->domain;
+    if (has_stored_rows(run, folder))
+        return load_stored_rows(data, run, folder, error);
+    if (!run->origin.paths[MEANFLOW_DATA_FILE])
+        return ad_error_set(error, "the run does not say what it was trained on");
+    const bool was_muted = mute(true); /* what was left out has been said before */
+    bool ok = reopen(&data->main, run, folder, MEANFLOW_DATA_FILE, moved_to, error) &&
+              (data->skips_test_file ||
+               reopen(&data->test, run, folder, MEANFLOW_TEST_FILE, NULL, error));
+    mute(was_muted);
+    return ok && dataset_split(data, &run->origin, error);
 }
 
 void dataset_destroy(dataset *data)
@@ -206,4 +185,5 @@ void dataset_destroy(dataset *data)
     source_destroy(&data->main);
     source_destroy(&data->test);
     free(data->order);
+    *data = (dataset){0};
 }

@@ -1,65 +1,37 @@
 #include "given.h"
-#include "run_folder.h"
+#include "builtin.h"
 
 #include <strings.h>
 
 /* ---- The range that training saw ---- */
 
-typedef struct {
-    float low, high;
-} range;
-
-/* A run that was handed over without its rows knows only each column's mean and deviation. */
-static bool find_ranges(const meanflow_run *run, const char *folder, range *ranges, ad_error *error)
-{
-    const float deviations = 4;
-    const int64_t given = run->schema.given;
-    bool has_rows = file_exists(meanflow_file_in(folder, ROWS_FILE).text);
-    for (int64_t j = 0; j < given; j++)
-        ranges[j] = has_rows ? (range){INFINITY, -INFINITY} : (range){-deviations, deviations};
-    dataset data = {0};
-    bool ok = !has_rows || dataset_load(&data, run, folder, error);
-    const meanflow_data *rows = &data.parts[MEANFLOW_TRAINING];
-    for (int64_t i = 0; ok && i < rows->rows * given; i++) {
-        range *r = &ranges[i % given];
-        *r = (range){fminf(r->low, rows->given[i]), fmaxf(r->high, rows->given[i])};
-    }
-    dataset_destroy(&data);
-    return ok;
-}
-
-static double in_units(const meanflow_column *column, float encoded)
+static double in_units(const meanflow_column *column, double encoded)
 {
     double value = column->offset + column->scale * encoded;
     return column->positive ? exp(value) : value;
 }
 
-bool mention_unseen_conditions(const meanflow_run *run, const char *folder, const float *given,
-                               int64_t count, const char *path, ad_error *error)
+void mention_unseen_conditions(const meanflow_schema *schema, const float *given, int64_t count,
+                               const char *path)
 {
-    const meanflow_schema *schema = &run->schema;
-    range ranges[MEANFLOW_MAX_COLUMNS];
-    if (schema->given > 0 && !find_ranges(run, folder, ranges, error))
-        return false;
     for (int64_t j = 0; j < schema->given; j++) {
         const meanflow_column *column = &schema->columns[schema->column_count - schema->given + j];
-        const float margin = 0.02F * (ranges[j].high - ranges[j].low);
+        const double margin = 0.02 * (column->high - column->low);
         int64_t outside = 0;
         for (int64_t i = 0; i < count; i++) {
             float value = given[i * schema->given + j];
-            outside += value < ranges[j].low - margin || value > ranges[j].high + margin;
+            outside += value < column->low - margin || value > column->high + margin;
         }
         if (outside > 0)
             say("%s: in %lld of %lld rows, %s lies outside the range that training saw, about %.4g "
                 "to "
                 "%.4g; the model can only guess there",
                 path, (long long)outside, (long long)count, column->name,
-                in_units(column, ranges[j].low), in_units(column, ranges[j].high));
+                in_units(column, column->low), in_units(column, column->high));
         if (column->scale == 0)
             say("%s was always %g in training, so its value has no effect", column->name,
                 in_units(column, 0));
     }
-    return true;
 }
 
 /* ---- The file of `sample --given` ---- */
@@ -72,7 +44,7 @@ static bool read_row(given_file *file, const meanflow_schema *schema, const int6
     if (file->labels && !read_label(schema, labels, row, &file->labels[row], error))
         return false;
     file->complete[row] = !file->labels || file->labels[row] >= 0;
-    double whole_row[MEANFLOW_MAX_COLUMNS];
+    double whole_row[NN_MAX_COLUMNS];
     for (int64_t j = 0; j < schema->given; j++) {
         double *value = &file->values[row * schema->given + j];
         if (!read_number(&file->table, row, sources[j], value, error))
@@ -85,14 +57,14 @@ static bool read_row(given_file *file, const meanflow_schema *schema, const int6
         encoded[j] = NAN;
     return !file->complete[row] ||
            meanflow_encode_given(schema, whole_row, encoded, &fault, error) ||
-           table_blame(&file->table, row, sources[fault - first], error);
+           nn_table_blame(&file->table, row, sources[fault - first], error);
 }
 
 /* The samples take the place of any columns that the run models. */
 static void find_others(given_file *file, const meanflow_schema *schema, const int64_t *sources)
 {
-    const table *t = &file->table;
-    bool known[MEANFLOW_MAX_COLUMNS] = {false};
+    const nn_table *t = &file->table;
+    bool known[NN_MAX_COLUMNS] = {false};
     for (int64_t j = 0; j < schema->given; j++)
         known[sources[j]] = true;
     for (int64_t i = 0; i < schema->column_count + (schema->classes > 0); i++) {
@@ -108,37 +80,37 @@ static void find_others(given_file *file, const meanflow_schema *schema, const i
             file->others[file->other_count++] = column;
 }
 
-static int64_t find_labels(const table *t, const meanflow_schema *schema)
+static int64_t find_labels(const nn_table *t, const meanflow_schema *schema)
 {
     if (t->names)
-        return table_find(t, schema->label_name, NULL);
+        return nn_table_find(t, schema->label_name, NULL);
     return t->columns == schema->source_columns ? schema->label_source : -1;
 }
 
-bool given_file_open(given_file *file, const meanflow_run *run, const char *folder,
-                     const char *path, dialect d, bool wants_labels, ad_error *error)
+bool given_file_open(given_file *file, const meanflow_schema *schema, const char *path,
+                     nn_dialect d, bool wants_labels, ad_error *error)
 {
-    const meanflow_schema *schema = &run->schema;
-    table *t = &file->table;
-    int64_t sources[MEANFLOW_MAX_COLUMNS];
-    if (!table_open(t, path, d, error) ||
+    nn_table *t = &file->table;
+    int64_t sources[NN_MAX_COLUMNS];
+    if (!read_table(t, path, d, error) ||
         !match_columns(schema, schema->column_count - schema->given, schema->given, t, sources,
                        NULL, error))
         return false;
     label_column labels = {t, wants_labels && schema->classes > 0 ? find_labels(t, schema) : -1};
-    if (labels.column >= 0 && !(file->labels = allocate(t->rows, sizeof(int32_t), error)))
+    if (labels.column >= 0 && !(file->labels = nn_allocate(t->rows, sizeof(int32_t), error)))
         return false;
-    file->values = allocate(t->rows * schema->given, sizeof(double), error);
-    file->complete = allocate(t->rows, sizeof(bool), error);
-    file->others = allocate(t->columns, sizeof(int64_t), error);
-    float *encoded = allocate(t->rows * schema->given, sizeof(float), error);
+    file->values = nn_allocate(t->rows * schema->given, sizeof(double), error);
+    file->complete = nn_allocate(t->rows, sizeof(bool), error);
+    file->others = nn_allocate(t->columns, sizeof(int64_t), error);
+    float *encoded = nn_allocate(t->rows * schema->given, sizeof(float), error);
     bool ok = file->values && file->complete && file->others && encoded;
     int64_t incomplete = 0;
     for (int64_t row = 0; ok && row < t->rows; row++) {
         ok = read_row(file, schema, sources, labels, row, encoded + row * schema->given, error);
         incomplete += !file->complete[row];
     }
-    ok = ok && mention_unseen_conditions(run, folder, encoded, t->rows, path, error);
+    if (ok)
+        mention_unseen_conditions(schema, encoded, t->rows, path);
     free(encoded);
     if (!ok)
         return false;
@@ -153,7 +125,7 @@ bool given_file_open(given_file *file, const meanflow_run *run, const char *fold
 
 void given_file_destroy(given_file *file)
 {
-    table_destroy(&file->table);
+    nn_table_destroy(&file->table);
     free(file->values);
     free(file->labels);
     free(file->complete);

@@ -6,7 +6,7 @@
 
 /* The file of `sample --given`. Start from a zeroed one, and always destroy it. */
 typedef struct {
-    table table;
+    nn_table table;
     double *values;  /* [rows, given], in the data's units; NaN where missing */
     int32_t *labels; /* [rows], -1 where missing; NULL if the file has none to use */
     bool *complete;  /* [rows] */
@@ -14,14 +14,13 @@ typedef struct {
     int64_t other_count;
 } given_file;
 
-/* `folder` holds the run. */
-bool given_file_open(given_file *file, const meanflow_run *run, const char *folder,
-                     const char *path, dialect d, bool wants_labels, ad_error *error);
+bool given_file_open(given_file *file, const meanflow_schema *schema, const char *path,
+                     nn_dialect d, bool wants_labels, ad_error *error);
 void given_file_destroy(given_file *file);
 
 /* Says how many of the encoded conditions [count, given] lie outside those of the training rows,
  * where the model can only guess. `path` is the file that they came from. */
-bool mention_unseen_conditions(const meanflow_run *run, const char *folder, const float *given,
-                               int64_t count, const char *path, ad_error *error);
+void mention_unseen_conditions(const meanflow_schema *schema, const float *given, int64_t count,
+                               const char *path);
 
 #endif

@@ -12,7 +12,7 @@ static int natural_order(const void *a, const void *b)
 /* As a label, "None" is more often a class than a gap. */
 static bool label_is_missing(label_column labels, int64_t row, const char *text)
 {
-    return isnan(table_value(labels.table, row, labels.column)) &&
+    return isnan(nn_table_value(labels.table, row, labels.column)) &&
            (labels.table->dialect.missing || !same(text, "None"));
 }
 
@@ -25,17 +25,17 @@ static bool are_codes(const meanflow_schema *schema)
         size_t length = strspn(name, "ABCDEFGHIJKLMNOPQRSTUVWXYZ");
         if (name[length] != '\0' || length < 2 || length > 5 || same(name, "YES"))
             return false;
-        any_of_two |= length == 2 || is_listed(name, length, "EMEA|APAC");
+        any_of_two |= length == 2 || nn_is_listed(name, length, "EMEA|APAC");
     }
     return any_of_two;
 }
 
 /* pandas writes 1 as 1.0 once a column has a gap. */
-static phrase label_text(label_column labels, int64_t row)
+static nn_text label_text(label_column labels, int64_t row)
 {
-    phrase name = table_cell(labels.table, row, labels.column);
+    nn_text name = nn_table_cell(labels.table, row, labels.column);
     char *point = strchr(name.text, '.');
-    if (point && strcmp(point, ".0") == 0 && isfinite(parse_cell(name.text, '.')))
+    if (point && strcmp(point, ".0") == 0 && isfinite(nn_parse_cell(name.text, '.')))
         *point = '\0';
     return name;
 }
@@ -48,15 +48,15 @@ static char **find_class(const meanflow_schema *schema, const char *name)
 
 static bool add_class(meanflow_schema *schema, label_column labels, int64_t row, ad_error *error)
 {
-    phrase name = label_text(labels, row);
+    nn_text name = label_text(labels, row);
     if (schema->classes == MEANFLOW_MAX_CLASSES || strlen(name.text) > LONGEST_LABEL) {
         ad_error_set(error,
                      "there can be %d classes, with names of up to %d bytes; real values "
                      "belong in --given",
                      MEANFLOW_MAX_CLASSES, LONGEST_LABEL);
-        return table_blame(labels.table, row, labels.column, error);
+        return nn_table_blame(labels.table, row, labels.column, error);
     }
-    char *copy = duplicate(name.text, error);
+    char *copy = nn_duplicate(name.text, error);
     if (!copy)
         return false;
     int64_t at = schema->classes++;
@@ -68,16 +68,17 @@ static bool add_class(meanflow_schema *schema, label_column labels, int64_t row,
 
 bool find_classes(meanflow_schema *schema, label_column labels, ad_error *error)
 {
-    const table *t = labels.table;
-    schema->label_name = duplicate(
-        t->names || schema->label_source >= 0 ? table_column_name(t, labels.column).text : "label",
-        error);
-    schema->class_names = allocate(MEANFLOW_MAX_CLASSES, sizeof(char *), error);
+    const nn_table *t = labels.table;
+    schema->label_name = nn_duplicate(t->names || schema->label_source >= 0
+                                          ? nn_table_column_name(t, labels.column).text
+                                          : "label",
+                                      error);
+    schema->class_names = nn_allocate(MEANFLOW_MAX_CLASSES, sizeof(char *), error);
     if (!schema->label_name || !schema->class_names)
         return false;
     int64_t row_of_na = -1;
     for (int64_t row = 0; row < t->rows; row++) {
-        phrase name = label_text(labels, row);
+        nn_text name = label_text(labels, row);
         if (label_is_missing(labels, row, name.text))
             row_of_na = same(name.text, "NA") && !t->dialect.missing ? row : row_of_na;
         else if (!find_class(schema, name.text) && !add_class(schema, labels, row, error))
@@ -96,14 +97,14 @@ bool find_classes(meanflow_schema *schema, label_column labels, ad_error *error)
 bool read_label(const meanflow_schema *schema, label_column labels, int64_t row, int32_t *label,
                 ad_error *error)
 {
-    phrase name = label_text(labels, row);
+    nn_text name = label_text(labels, row);
     char **found = find_class(schema, name.text);
     *label = found ? (int32_t)(found - schema->class_names) : -1;
     if (found || label_is_missing(labels, row, name.text))
         return true;
     ad_error_set(error, "'%.60s' is none of the classes of the training data",
-                 printable(name.text).text);
-    return table_blame(labels.table, row, labels.column, error);
+                 nn_printable(name.text).text);
+    return nn_table_blame(labels.table, row, labels.column, error);
 }
 
 /* ---- Storage ---- */
@@ -112,11 +113,11 @@ bool row_store_create(row_store *rows, const meanflow_domain *domain, int64_t co
                       ad_error *error)
 {
     *rows = (row_store){count,
-                        allocate(count * domain->space.point_size, sizeof(float), error),
-                        allocate(count * domain->given, sizeof(float), error),
-                        allocate(count, sizeof(int32_t), error),
-                        allocate(count, sizeof(int64_t), error),
-                        allocate(count, sizeof(bool), error)};
+                        nn_allocate(count * domain->space.point_size, sizeof(float), error),
+                        nn_allocate(count * domain->given, sizeof(float), error),
+                        nn_allocate(count, sizeof(int32_t), error),
+                        nn_allocate(count, sizeof(int64_t), error),
+                        nn_allocate(count, sizeof(bool), error)};
     return rows->points && rows->given && rows->labels && rows->origins && rows->impossible;
 }
 
@@ -139,14 +140,14 @@ meanflow_data row_store_view(const row_store *rows, const meanflow_domain *domai
 
 /* ---- Reading ---- */
 
-bool match_columns(const meanflow_schema *schema, int64_t first, int64_t count, const table *t,
+bool match_columns(const meanflow_schema *schema, int64_t first, int64_t count, const nn_table *t,
                    int64_t *sources, int64_t *label, ad_error *error)
 {
     const meanflow_column *columns = schema->columns + first;
     bool wants_label = label && schema->label_source >= 0,
          like_training = t->columns == schema->source_columns;
     bool by_name = t->names && (strncmp(columns[0].name, "column_", 7) != 0 ||
-                                table_find(t, columns[0].name, NULL) >= 0);
+                                nn_table_find(t, columns[0].name, NULL) >= 0);
     if (!by_name && !like_training && t->columns != count + wants_label)
         return ad_error_set(error,
                             "%s has %lld columns; it needs a header, the %lld of the training "
@@ -161,24 +162,25 @@ bool match_columns(const meanflow_schema *schema, int64_t first, int64_t count, 
         int64_t *found = i < count ? &sources[i] : label;
         const char *name = i < count ? columns[i].name : schema->label_name;
         bool in_place =
-            like_training && (!by_name || same(table_column_name(t, source).text, name));
-        *found = in_place ? source : by_name ? table_find(t, name, error) : place;
+            like_training && (!by_name || same(nn_table_column_name(t, source).text, name));
+        *found = in_place ? source : by_name ? nn_table_find(t, name, error) : place;
         if (*found < 0)
             return false;
     }
     return true;
 }
 
-bool read_number(const table *t, int64_t row, int64_t column, double *value, ad_error *error)
+bool read_number(const nn_table *t, int64_t row, int64_t column, double *value, ad_error *error)
 {
-    *value = table_value(t, row, column);
+    *value = nn_table_value(t, row, column);
     if (!isinf(*value))
         return true;
-    ad_error_set(
-        error, "'%.60s' is not a finite number%s", printable(table_cell(t, row, column).text).text,
-        row == 0 && t->lines ? "; if the rows begin later, pass --header LINE and --first-row LINE"
-                             : "");
-    return table_blame(t, row, column, error);
+    ad_error_set(error, "'%.60s' is not a finite number%s",
+                 nn_printable(nn_table_cell(t, row, column).text).text,
+                 row == 0 && t->lines
+                     ? "; if the rows begin later, pass --header LINE and --first-row LINE"
+                     : "");
+    return nn_table_blame(t, row, column, error);
 }
 
 static bool leaves_a_constant(const meanflow_schema *schema, const double *row)
@@ -194,14 +196,14 @@ static bool leaves_a_constant(const meanflow_schema *schema, const double *row)
 }
 
 bool encode_table(row_store *rows, const meanflow_schema *schema, const meanflow_domain *domain,
-                  const table *t, const int64_t *sources, label_column labels, ad_error *error)
+                  const nn_table *t, const int64_t *sources, label_column labels, ad_error *error)
 {
     if (labels.table && labels.table->rows != t->rows)
         return ad_error_set(error, "%s has %lld rows, but %s has %lld labels", t->path,
                             (long long)t->rows, labels.table->path, (long long)labels.table->rows);
     if (!row_store_create(rows, domain, t->rows, error))
         return false;
-    double values[MEANFLOW_MAX_COLUMNS];
+    double values[NN_MAX_COLUMNS];
     rows->count = 0;
     for (int64_t row = 0; row < t->rows; row++) {
         int64_t at = rows->count, fault = 0;
@@ -218,7 +220,7 @@ bool encode_table(row_store *rows, const meanflow_schema *schema, const meanflow
         if (!meanflow_encode(schema, values, rows->points + at * domain->space.point_size, &fault,
                              error) ||
             !meanflow_encode_given(schema, values, rows->given + at * domain->given, &fault, error))
-            return table_blame(t, row, sources[fault], error);
+            return nn_table_blame(t, row, sources[fault], error);
         rows->impossible[at] = leaves_a_constant(schema, values);
         rows->origins[rows->count++] = row;
     }

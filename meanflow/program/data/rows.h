@@ -2,11 +2,11 @@
 #ifndef PROGRAM_ROWS_H
 #define PROGRAM_ROWS_H
 
-#include "table.h"
+#include "common.h"
 
 /* A column of labels, in the data's table or another. */
 typedef struct {
-    const table *table; /* NULL without labels */
+    const nn_table *table; /* NULL without labels */
     int64_t column;
 } label_column;
 
@@ -34,14 +34,14 @@ meanflow_data row_store_view(const row_store *rows, const meanflow_domain *domai
 /* Finds schema columns [first, first + count) in another table: by name, or without a header by
  * their places, in a file like the training file or in one with just those columns. `label` may be
  * NULL. */
-bool match_columns(const meanflow_schema *schema, int64_t first, int64_t count, const table *t,
+bool match_columns(const meanflow_schema *schema, int64_t first, int64_t count, const nn_table *t,
                    int64_t *sources, int64_t *label, ad_error *error);
 /* Reads one number. NaN if it is missing; false if it is unreadable. */
-bool read_number(const table *t, int64_t row, int64_t column, double *value, ad_error *error);
+bool read_number(const nn_table *t, int64_t row, int64_t column, double *value, ad_error *error);
 
 /* Encodes the rows that have no missing value, and says how many had one. `sources` gives each of
  * the schema's columns' place in the table. */
 bool encode_table(row_store *rows, const meanflow_schema *schema, const meanflow_domain *domain,
-                  const table *t, const int64_t *sources, label_column labels, ad_error *error);
+                  const nn_table *t, const int64_t *sources, label_column labels, ad_error *error);
 
 #endif

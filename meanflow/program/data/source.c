@@ -1,17 +1,19 @@
 /* Reading one file of rows, for a new schema or for one that exists. */
 #include "source.h"
+#include "builtin.h"
+#include "run_folder.h"
 
 /* Labels may be words, so only their number shows whether the file has a header. */
-static bool open_labels(table *t, const source_options *o, int64_t rows, ad_error *error)
+static bool open_labels(nn_table *t, const source_options *o, int64_t rows, ad_error *error)
 {
     const char *path = o->labels;
-    dialect d = {',', '.', .header_line = -1, .last_line = INT64_MAX,
-                 .missing = o->dialect.missing};
-    bool ok = table_open(t, path, d, error);
+    nn_dialect d = {',', '.', .header_line = -1, .last_line = INT64_MAX,
+                    .missing = o->dialect.missing};
+    bool ok = nn_table_read(t, path, d, error);
     if (ok && t->lines && t->rows == rows + 1) {
         d.header_line = t->lines[0];
-        table_destroy(t);
-        ok = table_open(t, path, d, error);
+        nn_table_destroy(t);
+        ok = nn_table_read(t, path, d, error);
     }
     return ok && (t->columns == 1 ||
                   ad_error_set(error, "%s has %lld columns, and a file of labels has one", path,
@@ -21,7 +23,7 @@ static bool open_labels(table *t, const source_options *o, int64_t rows, ad_erro
 /* ---- Tables ---- */
 
 static bool encode(source *s, const meanflow_schema *schema, const meanflow_domain *domain,
-                   const table *t, const int64_t *sources, label_column labels, ad_error *error)
+                   const nn_table *t, const int64_t *sources, label_column labels, ad_error *error)
 {
     s->file_rows = t->rows;
     s->is_text = t->cells != NULL;
@@ -33,42 +35,45 @@ static bool encode(source *s, const meanflow_schema *schema, const meanflow_doma
     return true;
 }
 
-static void list_unused(const table *t, const meanflow_schema *schema)
+static void list_unused(const nn_table *t, const meanflow_schema *schema)
 {
-    phrase unused = {""};
+    nn_text unused = {""};
     for (int64_t column = 0; column < t->columns; column++) {
         bool used = column == schema->label_source;
         for (int64_t i = 0; i < schema->column_count; i++)
             used |= schema->columns[i].source == column;
         if (!used)
-            extend(&unused, "%s%s", *unused.text ? ", " : "",
-                   printable(table_column_name(t, column).text).text);
+            nn_append(&unused, "%s%s", *unused.text ? ", " : "",
+                      nn_printable(nn_table_column_name(t, column).text).text);
     }
     if (*unused.text)
         say("not used: %s", unused.text);
 }
 
 static bool infer_from_table(source *s, meanflow_run *run, meanflow_domain *domain,
-                             const source_options *o, table *t, table *label_file, ad_error *error)
+                             const source_options *o, nn_table *t, nn_table *label_file,
+                             ad_error *error)
 {
     meanflow_schema *schema = &run->schema;
     say("%s: %lld rows of %lld columns, %s", o->path, (long long)t->rows, (long long)t->columns,
         t->format.text);
-    column_options columns = o->columns;
-    columns.label_column = o->labels ? table_find(t, o->labels, error) : -1;
+    meanflow_column_options columns = o->columns;
+    columns.label_column = o->labels ? nn_table_find(t, o->labels, error) : -1;
     label_column labels = {o->labels ? t : NULL, columns.label_column};
     if (o->labels && columns.label_column < 0) {
-        if (!file_exists(o->labels) || !open_labels(label_file, o, t->rows, error))
+        if (!nn_file_exists(o->labels) || !open_labels(label_file, o, t->rows, error))
             return false;
         labels = (label_column){label_file, 0};
     }
-    if (!infer_schema(schema, t, &columns, error) ||
+    if (!columns.manifold && !columns.columns)
+        columns.manifold = builtin_manifold(o->path);
+    if (!meanflow_infer_schema(schema, t, &columns, error) ||
         (labels.table && !find_classes(schema, labels, error)))
         return false;
     list_unused(t, schema);
 
     /* A column of words would pass for a constant, so the cells' own errors come first. */
-    int64_t sources[MEANFLOW_MAX_COLUMNS];
+    int64_t sources[NN_MAX_COLUMNS];
     double value;
     for (int64_t i = 0; i < schema->column_count; i++) {
         sources[i] = schema->columns[i].source;
@@ -80,17 +85,24 @@ static bool infer_from_table(source *s, meanflow_run *run, meanflow_domain *doma
 }
 
 static bool match_table(source *s, const meanflow_schema *schema, const meanflow_domain *domain,
-                        const source_options *o, table *t, table *label_file, ad_error *error)
+                        const source_options *o, nn_table *t, nn_table *label_file, ad_error *error)
 {
-    int64_t sources[MEANFLOW_MAX_COLUMNS];
+    int64_t sources[NN_MAX_COLUMNS];
     label_column labels = {schema->classes == 0        ? NULL
                            : schema->label_source >= 0 ? t
                                                        : label_file,
                            0};
-    if (!table_open(t, o->path, o->dialect, error) ||
-        !match_columns(schema, 0, schema->column_count, t, sources, &labels.column, error) ||
-        !match_meanings(schema, t, sources, error))
+    if (!read_table(t, o->path, o->dialect, error))
         return false;
+    s->checksum = t->checksum;
+    if (o->is_training_file && t->columns == schema->source_columns) {
+        for (int64_t i = 0; i < schema->column_count; i++)
+            sources[i] = schema->columns[i].source;
+        labels.column = labels.table == t ? schema->label_source : 0;
+    } else if (!match_columns(schema, 0, schema->column_count, t, sources, &labels.column, error) ||
+               !meanflow_match_meanings(schema, t, sources, error)) {
+        return false;
+    }
     if (labels.table == label_file &&
         !(o->labels ? open_labels(label_file, o, t->rows, error)
                     : ad_error_set(error, "%s needs a file of labels", o->path)))
@@ -104,7 +116,7 @@ bool source_label_images(source *s, meanflow_schema *schema, const source_option
                          ad_error *error)
 {
     const char *path = o->labels;
-    table file = {0};
+    nn_table file = {0};
     label_column labels = {path ? &file : &s->images.labels, 0};
     bool ok = !path || open_labels(&file, o, s->all.rows, error);
     if (ok && labels.table->rows != s->all.rows)
@@ -112,39 +124,40 @@ bool source_label_images(source *s, meanflow_schema *schema, const source_option
                           (long long)labels.table->rows);
     ok = ok && (schema->classes > 0 || find_classes(schema, labels, error));
     free(s->rows.labels);
-    s->all.labels = s->rows.labels = ok ? allocate(s->all.rows, sizeof(int32_t), error) : NULL;
+    s->all.labels = s->rows.labels = ok ? nn_allocate(s->all.rows, sizeof(int32_t), error) : NULL;
     ok = s->rows.labels != NULL;
     for (int64_t row = 0; ok && row < s->all.rows; row++)
         ok = read_label(schema, labels, row, &s->rows.labels[row], error) &&
              (s->rows.labels[row] >= 0 ||
               ad_error_set(error, "image %lld has no label", (long long)row + 1));
     s->label_checksum = file.checksum;
-    table_destroy(&file);
+    nn_table_destroy(&file);
     return ok;
 }
 
 static bool open_images(source *s, const char *path, const char *channels, ad_error *error)
 {
-    if (!image_set_open(&s->images, path, channels, error))
+    s->images.ignores = is_preview_of_a_run;
+    if (!nn_images_read(&s->images, path, channels, error))
         return false;
+    say_note(s->images.note);
     s->checksum = s->images.checksum;
     s->file_rows = s->images.pixels.shape.dims[0];
-    s->all = (meanflow_data){s->file_rows, .read_point = read_image, .source = &s->images};
+    s->all = (meanflow_data){s->file_rows, .read_point = nn_images_get, .source = &s->images};
     return true;
 }
 
 static bool infer_from_images(source *s, meanflow_run *run, meanflow_domain *domain,
                               const source_options *o, ad_error *error)
 {
-    const column_options *c = &o->columns;
+    const meanflow_column_options *c = &o->columns;
     if (c->columns || c->given || c->positive || (c->manifold && !same(c->manifold, "euclidean")))
         return ad_error_set(
             error, "%s holds images, which take no --manifold, --columns, --given or --positive",
             o->path);
     if (!open_images(s, o->path, o->channels, error))
         return false;
-    run->schema = (meanflow_schema){
-        .image = s->images.format, .row_shape = s->images.row_shape, .label_source = -1};
+    run->schema = meanflow_image_schema(s->images.format, s->images.row_shape);
     bool labelled = o->labels ? !same(o->labels, "none") : s->images.labels.rows > 0;
     return (!labelled || source_label_images(s, &run->schema, o, error)) &&
            meanflow_schema_domain(&run->schema, NULL, run->factors, domain, error);
@@ -155,7 +168,7 @@ static bool match_images(source *s, const meanflow_schema *schema, const source_
 {
     if (!open_images(s, o->path, schema->image.channels_first ? "first" : "last", error))
         return false;
-    const meanflow_image_format *found = &s->images.format;
+    const nn_image_format *found = &s->images.format;
     bool same_range = !found->bytes || found->scale == schema->image.scale || s->images.as_in_0_1;
     if (!ad_shape_equal(found->shape, schema->image.shape) || found->bytes != schema->image.bytes ||
         !same_range)
@@ -172,22 +185,23 @@ static bool match_images(source *s, const meanflow_schema *schema, const source_
 bool source_infer(source *s, meanflow_run *run, meanflow_domain *domain,
                   const source_options *options, ad_error *error)
 {
-    if (!is_builtin(options->path) && !file_exists(options->path))
+    if (!is_builtin(options->path) && !nn_file_exists(options->path))
         return ad_error_set(error, "%s: no such file, and none of the built-in sets: %s",
                             options->path, builtin_names().text);
-    contents *file = &s->images.file;
+    nn_contents *file = &s->images.file;
     bool builtin = is_builtin(options->path);
-    if (!builtin && !is_folder(options->path) && !contents_open(file, options->path, error))
+    if (!builtin && !nn_is_folder(options->path) && !nn_contents_open(file, options->path, error))
         return false;
-    if (!builtin && holds_images(options->path, file))
+    if (!builtin && nn_holds_images(options->path, file))
         return infer_from_images(s, run, domain, options, error);
-    table t = {.path = options->path}, label_file = {0};
-    bool ok = builtin ? table_from_builtin(&t, options->path, error)
-                      : table_from_contents(&t, file, options->dialect, error);
-    contents_close(file);
+    nn_table t = {.path = options->path}, label_file = {0};
+    bool ok = builtin ? read_table(&t, options->path, options->dialect, error)
+                      : nn_table_from_contents(&t, file, options->dialect, error);
+    nn_contents_close(file);
+    say_note(t.note);
     ok = ok && infer_from_table(s, run, domain, options, &t, &label_file, error);
-    table_destroy(&t);
-    table_destroy(&label_file);
+    nn_table_destroy(&t);
+    nn_table_destroy(&label_file);
     return ok;
 }
 
@@ -196,15 +210,15 @@ bool source_open(source *s, const meanflow_schema *schema, const meanflow_domain
 {
     if (schema->image.shape.rank > 0)
         return match_images(s, schema, options, error);
-    table t = {0}, label_file = {0};
+    nn_table t = {0}, label_file = {0};
     bool ok = match_table(s, schema, domain, options, &t, &label_file, error);
-    table_destroy(&t);
-    table_destroy(&label_file);
+    nn_table_destroy(&t);
+    nn_table_destroy(&label_file);
     return ok;
 }
 
 void source_destroy(source *s)
 {
     row_store_destroy(&s->rows);
-    image_set_destroy(&s->images);
+    nn_images_destroy(&s->images);
 }

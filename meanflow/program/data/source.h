@@ -2,23 +2,22 @@
 #ifndef PROGRAM_SOURCE_H
 #define PROGRAM_SOURCE_H
 
-#include "columns.h"
-#include "images.h"
 #include "rows.h"
 
 typedef struct {
     const char *path;
     const char *labels; /* a column or file, or NULL */
-    dialect dialect;
+    nn_dialect dialect;
     const char *channels;
-    column_options columns;
+    meanflow_column_options columns;
+    bool is_training_file; /* the schema was made from it, so its columns are where they were */
 } source_options;
 
 /* `all` points into it, so it stays where it is. Start from a zeroed one, and always destroy it. */
 typedef struct {
     meanflow_data all;
     row_store rows; /* of images, only the labels */
-    image_set images;
+    nn_images images;
     int64_t file_rows, checksum, label_checksum;
     bool is_text;
 } source;

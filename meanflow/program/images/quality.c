@@ -5,7 +5,8 @@ enum { SHARD = 50 };
 
 /* What the classifier makes of real images or of samples. */
 typedef struct {
-    const meanflow_model *model, *classifier;
+    const meanflow_model *model;
+    const image_classifier *classifier;
     const meanflow_data *data;         /* the images, or the samples' labels */
     const meanflow_sampling *sampling; /* NULL for real images */
     int64_t count;
@@ -60,12 +61,12 @@ static void classify_shard(void *context, ad_tape *tape, int64_t shard)
 
 static bool cloud_fill(cloud *c, const evaluation *e)
 {
-    c->features = allocate(c->count * CLASSIFIER_FEATURES, sizeof(double), e->error);
-    c->labels = allocate(c->count, sizeof(int32_t), e->error);
-    c->predictions = allocate(c->count, sizeof(int32_t), e->error);
+    c->features = nn_allocate(c->count * CLASSIFIER_FEATURES, sizeof(double), e->error);
+    c->labels = nn_allocate(c->count, sizeof(int32_t), e->error);
+    c->predictions = nn_allocate(c->count, sizeof(int32_t), e->error);
     return c->features && c->labels && c->predictions &&
-           meanflow_team_run(e->team, classify_shard, &(survey){c, e->run->schema.image.bytes},
-                             (c->count + SHARD - 1) / SHARD, e->error);
+           ad_pool_run(e->pool, classify_shard, &(survey){c, e->run->schema.image.bytes},
+                       (c->count + SHARD - 1) / SHARD, e->error);
 }
 
 static void cloud_destroy(cloud *c)
@@ -112,9 +113,9 @@ static void judge_features(void *context, ad_tape *tape, int64_t figure)
 /* Fills and frees the cloud. */
 static bool judge(const evaluation *e, cloud c, const cloud *reference, double figures[FIGURES])
 {
-    bool ok = cloud_fill(&c, e) &&
-              meanflow_team_run(e->team, judge_features, &(judging){&c, reference, figures},
-                                RECALL + 1, e->error);
+    bool ok =
+        cloud_fill(&c, e) && ad_pool_run(e->pool, judge_features,
+                                         &(judging){&c, reference, figures}, RECALL + 1, e->error);
     figures[AGREEMENT] = ok && c.labels[0] >= 0 ? 0 : NAN;
     for (int64_t i = 0; ok && i < c.count; i++)
         figures[AGREEMENT] += (c.labels[i] == c.predictions[i]) / (double)c.count;
@@ -123,7 +124,7 @@ static bool judge(const evaluation *e, cloud c, const cloud *reference, double f
     return ok;
 }
 
-static bool judge_all(const evaluation *e, const meanflow_model *classifier,
+static bool judge_all(const evaluation *e, const image_classifier *classifier,
                       const meanflow_data *training, const meanflow_data *test)
 {
     static const char *const metrics[FIGURES] = {"frechet distance", "precision", "recall",
@@ -140,32 +141,35 @@ static bool judge_all(const evaluation *e, const meanflow_model *classifier,
          s++) {
         /* With the test images' labels, the samples' classes vary as the floor's do. */
         ok = judge(e, (cloud){model, classifier, test, s, .count = count}, &reference, figures);
-        for (int i = 0; ok && i < FIGURES; i++)
-            if (i != AGREEMENT || model->domain.classes > 0)
-                set_figure(add_result(e, "all", metrics[i], s->calls, figures[i]), "floor",
-                           floor[i]);
+        for (int i = 0; ok && i < FIGURES; i++) {
+            if (i == AGREEMENT && model->domain.classes == 0)
+                continue;
+            json_t *result = add_result(e, "all", metrics[i], s->calls, figures[i]);
+            if (e->has_training)
+                set_figure(result, "floor", floor[i]);
+        }
     }
-    if (ok && isfinite(floor[AGREEMENT]))
+    if (ok && e->has_training && isfinite(floor[AGREEMENT]))
         add_result(e, "all", "classifier's accuracy", 0, floor[AGREEMENT]);
     cloud_destroy(&reference);
     return ok;
 }
 
 /* Named for the training images, so that every run on them is scored by one classifier. */
-static bool cached_path(const evaluation *e, const dataset *data, meanflow_path_name *path)
+static bool cached_path(const evaluation *e, const dataset *data, nn_path *path)
 {
     const char *cache = getenv("XDG_CACHE_HOME"), *home = getenv("HOME");
     if ((!cache || !*cache) && !home)
         return ad_error_set(e->error,
                             "there is no cache folder for the classifier; pass --classifier FILE");
-    meanflow_path_name folder = cache && *cache ? meanflow_file_in(cache, "dualtape")
-                                                : meanflow_file_in(home, ".cache/dualtape");
-    phrase name = {""};
-    extend(&name, "classifier-%08llx-%08llx-%lld-%lld.safetensors", (long long)data->main.checksum,
-           (long long)data->main.label_checksum, (long long)e->run->origin.split_seed,
-           (long long)e->training.rows);
-    *path = meanflow_file_in(folder.text, name.text);
-    return make_folder(folder.text, e->error);
+    nn_path folder =
+        cache && *cache ? nn_file_in(cache, "dualtape") : nn_file_in(home, ".cache/dualtape");
+    nn_text name = {""};
+    nn_append(&name, "classifier-%08llx-%08llx-%lld-%lld.safetensors",
+              (long long)data->main.checksum, (long long)data->main.label_checksum,
+              (long long)e->run->origin.split_seed, (long long)e->training.rows);
+    *path = nn_file_in(folder.text, name.text);
+    return nn_make_folder(folder.text, e->error);
 }
 
 bool evaluate_images(const evaluation *e, dataset *data, const char *labels,
@@ -185,14 +189,14 @@ bool evaluate_images(const evaluation *e, dataset *data, const char *labels,
         training.labels = data->main.all.labels;
         test.labels = test.source == training.source ? training.labels : NULL;
     }
-    meanflow_path_name cached;
+    nn_path cached;
     ok = ok && (classifier_path || cached_path(e, data, &cached));
     const char *path = classifier_path ? classifier_path : cached.text;
-    ok = ok && (file_exists(path) || may_write(e->guard, path, NAMED_BY_USER, e->error));
-    meanflow_model *classifier =
-        ok ? classifier_open(path, &domain, &training, e->team, e->error) : NULL;
-    ok = classifier && judge_all(e, classifier, &training, &test);
-    meanflow_model_destroy(classifier);
+    ok = ok && (nn_file_exists(path) || may_write(e->guard, path, NAMED_BY_USER, e->error));
+    image_classifier classifier = {0};
+    ok = ok && classifier_open(&classifier, path, &domain, &training, e->pool, e->error) &&
+         judge_all(e, &classifier, &training, &test);
+    classifier_close(&classifier);
     meanflow_schema_destroy(&classes);
     return ok;
 }

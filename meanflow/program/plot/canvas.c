@@ -8,7 +8,8 @@ enum { LEFT_MARGIN = 68, RIGHT_MARGIN = 14, TOP_MARGIN = 28, BOTTOM_MARGIN = 44 
 
 bool is_picture(const char *path)
 {
-    return has_extension(path, "png") || has_extension(path, "svg") || has_extension(path, "pdf");
+    return nn_has_extension(path, "png") || nn_has_extension(path, "svg") ||
+           nn_has_extension(path, "pdf");
 }
 
 typedef struct {
@@ -27,10 +28,10 @@ static cairo_status_t put_bytes(void *stream, const unsigned char *bytes, unsign
 static bool write_picture(FILE *stream, const void *context, ad_error *error)
 {
     const picture *p = context;
-    bool raster = has_extension(p->path, "png");
+    bool raster = nn_has_extension(p->path, "png");
     cairo_surface_t *surface =
         raster ? cairo_image_surface_create(CAIRO_FORMAT_RGB24, p->width, p->height)
-        : has_extension(p->path, "svg")
+        : nn_has_extension(p->path, "svg")
             ? cairo_svg_surface_create_for_stream(put_bytes, stream, p->width, p->height)
             : cairo_pdf_surface_create_for_stream(put_bytes, stream, p->width, p->height);
     cairo_t *cairo = cairo_create(surface);
@@ -56,7 +57,7 @@ bool draw_picture(const char *path, int width, int height, painter paint, const 
 
 axis empty_axis(const char *label, bool logarithmic)
 {
-    return (axis){printable(label), INFINITY, -INFINITY, logarithmic};
+    return (axis){nn_printable(label), INFINITY, -INFINITY, logarithmic};
 }
 
 void axis_include(axis *a, double value)
@@ -116,7 +117,7 @@ void set_colour(cairo_t *cairo, int64_t index, double opacity)
 
 void draw_text(cairo_t *cairo, double x, double y, double alignment, const char *text)
 {
-    phrase safe = printable(text);
+    nn_text safe = nn_printable(text);
     cairo_text_extents_t extents;
     cairo_text_extents(cairo, safe.text, &extents);
     cairo_move_to(cairo, x - alignment * extents.x_advance, y + 4);
@@ -163,8 +164,8 @@ static void draw_ticks(cairo_t *cairo, const panel *p, bool across)
         cairo_line_to(cairo, across ? x : panel_x(p, p->x.high),
                       across ? panel_y(p, p->y.high) : y);
         cairo_stroke(cairo);
-        phrase number = {""};
-        extend(&number, "%.8g", ticks[i]);
+        nn_text number = {""};
+        nn_append(&number, "%.8g", ticks[i]);
         set_colour(cairo, -1, 1);
         draw_text(cairo, across ? x : x - 5, across ? y + 12 : y, across ? 0.5 : 1, number.text);
     }

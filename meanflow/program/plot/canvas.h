@@ -12,7 +12,7 @@ bool draw_picture(const char *path, int width, int height, painter paint, const 
                   ad_error *error);
 
 typedef struct {
-    phrase label;
+    nn_text label;
     double low, high; /* with low above high, it is empty and grows to fit */
     bool logarithmic;
     double tick; /* the distance between ticks; 0 chooses, and below 0 there are none */

@@ -30,6 +30,6 @@ bool plot_grid(const char *path, const meanflow_schema *schema, const point_set 
                int64_t columns, ad_error *error);
 /* Samples of a run on images, with a row for each of the first classes. */
 bool plot_class_grid(const char *path, const meanflow_run *run, meanflow_sampling sampling,
-                     meanflow_team *team, ad_error *error);
+                     ad_pool *pool, ad_error *error);
 
 #endif

@@ -4,7 +4,6 @@
 #include "plot.h"
 
 enum {
-    MOST_VIEWS = 8,
     SIDE = 400,
     PICTURE_WIDTH = 4 * SIDE,
     MAP_HEIGHT = 430,
@@ -14,10 +13,7 @@ enum {
 };
 
 typedef struct {
-    enum { PAIR, HISTOGRAM, DIRECTION } kind;
-    const meanflow_column *x, *y;
-    int64_t first_coordinate; /* of a DIRECTION's factor, in a point */
-    int body_axis;            /* the column of a rotation's matrix; -1 for a unit vector */
+    meanflow_view of;
     panel panel;
     bool wide;
     double
@@ -29,7 +25,7 @@ typedef struct {
     const point_set *sets;
     int set_count, count;
     const training_log *log;
-    view views[MOST_VIEWS];
+    view views[MEANFLOW_MAX_VIEWS];
     double width, height;
 } figure;
 
@@ -53,23 +49,18 @@ point_set decoded_set(const char *title, const meanflow_schema *schema, ad_tenso
 
 static void locate_in_range(const figure *f, const view *v, const double *row, double xy[2])
 {
-    if (v->kind != DIRECTION) {
-        xy[0] = row[v->x->position];
-        xy[1] = v->kind == PAIR ? row[v->y->position] : 0;
+    if (v->of.x) {
+        xy[0] = row[v->of.x->position];
+        xy[1] = v->of.y ? row[v->of.y->position] : 0;
         return;
     }
-    float point[MEANFLOW_MAX_COLUMNS + MEANFLOW_MAX_FACTORS];
+    float point[NN_MAX_COLUMNS + MEANFLOW_MAX_FACTORS];
     int64_t fault;
     xy[0] = xy[1] = NAN;
     if (!meanflow_encode(f->schema, row, point, &fault, NULL))
         return;
-    const float *p = point + v->first_coordinate;
-    double direction[3] = {p[0], p[1], p[2]}, matrix[9];
-    if (v->body_axis >= 0) {
-        manifold_wxyz_to_matrix((double[]){p[0], p[1], p[2], p[3]}, matrix);
-        for (int i = 0; i < 3; i++)
-            direction[i] = matrix[3 * i + v->body_axis];
-    }
+    double direction[3];
+    v->of.direction(point + v->of.first, v->of.axis, direction);
     xy[0] = atan2(direction[1], direction[0]) * 180 / AD_PI;
     xy[1] = atan2(direction[2], hypot(direction[0], direction[1])) * 180 / AD_PI;
 }
@@ -77,7 +68,7 @@ static void locate_in_range(const figure *f, const view *v, const double *row, d
 static void locate(const figure *f, const view *v, const double *row, double xy[2])
 {
     locate_in_range(f, v, row, xy);
-    if (xy[0] < (v->x ? v->x->lowest : -180) + v->extra_turn / 2)
+    if (xy[0] < (v->of.x ? v->of.x->lowest : -180) + v->extra_turn / 2)
         xy[0] += v->extra_turn;
 }
 
@@ -93,14 +84,14 @@ static bool widen(axis *a, double lowest, double span)
 }
 
 /* The first set fixes the ranges, so that a stray sample cannot squeeze the data into a corner. */
-static void add_view(figure *f, view v, const char *x_label, const char *y_label, bool is_map)
+static void add_view(figure *f, meanflow_view of)
 {
-    if (f->count == MOST_VIEWS)
-        return;
+    view v = {.of = of};
+    const bool is_map = of.is_map;
     axis *x = &v.panel.x, *y = &v.panel.y;
-    *x = empty_axis(x_label, v.kind == PAIR && v.x->positive);
-    *y = empty_axis(y_label, v.kind == PAIR && v.y->positive);
-    double turn = v.x ? v.x->period : 360;
+    *x = empty_axis(of.x_label, of.y && of.x->positive);
+    *y = empty_axis(of.y_label, of.y && of.y->positive);
+    double turn = v.of.x ? v.of.x->period : 360;
     view shifted = v;
     shifted.extra_turn = is_map ? turn : 0;
     for (int64_t i = 0; i < f->sets[0].count; i++) {
@@ -115,55 +106,12 @@ static void add_view(figure *f, view v, const char *x_label, const char *y_label
         *x = shifted.panel.x;
         v.extra_turn = turn;
     }
-    v.wide = widen(x, v.x ? v.x->lowest : -180, turn) && is_map;
+    v.wide = widen(x, v.of.x ? v.of.x->lowest : -180, turn) && is_map;
     if (v.wide)
         *y = (axis){y->label, -turn / 4, turn / 4, .tick = x->tick / 2};
     else
-        widen(y, v.y ? v.y->lowest : 0, v.y ? v.y->period : 0);
+        widen(y, v.of.y ? v.of.y->lowest : 0, v.of.y ? v.of.y->period : 0);
     f->views[f->count++] = v;
-}
-
-static void add_pairs(figure *f, const meanflow_column *columns, int64_t count)
-{
-    const meanflow_column *varying[2 * MOST_VIEWS];
-    int found = 0;
-    for (int64_t i = 0; i < count && found < LENGTH(varying); i++)
-        if (columns[i].scale != 0)
-            varying[found++] = &columns[i];
-    if (found == 1)
-        add_view(f, (view){HISTOGRAM, varying[0]}, varying[0]->name, "share of rows", false);
-    for (int i = 0; found > 1 && i < found; i += 2) {
-        const meanflow_column *x = varying[i + 1 < found ? i : 0],
-                              *y = varying[i + 1 < found ? i + 1 : i];
-        add_view(f, (view){PAIR, x, y}, x->name, y->name, false);
-    }
-}
-
-static void choose_views(figure *f)
-{
-    const meanflow_column *columns = f->schema->columns;
-    int64_t coordinate = 0;
-    for (const meanflow_factor *factor = f->schema->factors;
-         factor < f->schema->factors + f->schema->factor_count; columns += factor++->columns) {
-        if (factor->encoding == MEANFLOW_LATITUDE_LONGITUDE) {
-            add_view(f, (view){PAIR, &columns[1], &columns[0]}, columns[1].name, columns[0].name,
-                     true);
-        } else if (factor->encoding == MEANFLOW_UNIT_VECTOR && factor->columns == 3) {
-            add_view(f, (view){DIRECTION, .first_coordinate = coordinate, .body_axis = -1},
-                     "longitude", "latitude", true);
-        } else if (factor->encoding >= MEANFLOW_WXYZ &&
-                   factor->encoding <= MEANFLOW_ROTATION_VECTOR) {
-            const char *const labels[] = {"longitude of the rotated x axis",
-                                          "longitude of the rotated y axis",
-                                          "longitude of the rotated z axis"};
-            for (int i = 0; i < 3; i++)
-                add_view(f, (view){DIRECTION, .first_coordinate = coordinate, .body_axis = i},
-                         labels[i], "its latitude", true);
-        } else {
-            add_pairs(f, columns, factor->columns);
-        }
-        coordinate += meanflow_factor_size(factor, columns);
-    }
 }
 
 /* Each view takes one panel for each set. Returns the width used. */
@@ -191,7 +139,7 @@ static void count_bins(const view *v, const point_set *set, int64_t size, double
 {
     memset(shares, 0, BINS * sizeof(double));
     for (int64_t i = 0; i < set->count; i++) {
-        double bin = (set->rows[i * size + v->x->position] - v->panel.x.low) /
+        double bin = (set->rows[i * size + v->of.x->position] - v->panel.x.low) /
                      (v->panel.x.high - v->panel.x.low) * BINS;
         if (bin >= 0 && bin < BINS)
             shares[(int)bin] += 1 / (double)set->count;
@@ -233,8 +181,8 @@ static void draw_scatter(cairo_t *cairo, const figure *f, const view *v, panel p
         else
             outside++;
     }
-    phrase title = {""};
-    extend(&title, outside ? "%s (%lld outside)" : "%s", set->title, (long long)outside);
+    nn_text title = {""};
+    nn_append(&title, outside ? "%s (%lld outside)" : "%s", set->title, (long long)outside);
     draw_axes(cairo, &p, title.text);
     for (int i = 0;
          v == f->views && set == f->sets && i < least(f->schema->classes, MOST_IN_LEGEND); i++) {
@@ -271,7 +219,7 @@ static void paint(cairo_t *cairo, const void *context)
     for (const view *v = f->views; v < f->views + f->count; v++) {
         panel p = v->panel;
         for (int i = 0; i < f->set_count; i++, p.left += p.width)
-            (v->kind == HISTOGRAM ? draw_histogram : draw_scatter)(cairo, f, v, p, &f->sets[i]);
+            (v->of.x && !v->of.y ? draw_histogram : draw_scatter)(cairo, f, v, p, &f->sets[i]);
     }
     if (!f->log)
         return;
@@ -287,8 +235,9 @@ bool plot_sets(const char *path, const meanflow_schema *schema, const point_set 
                const training_log *log, ad_error *error)
 {
     figure f = {schema, sets, count, .log = log && log->count > 0 ? log : NULL};
-    if (count > 0)
-        choose_views(&f);
+    const meanflow_views views = meanflow_choose_views(schema);
+    for (int i = 0; count > 0 && i < views.count; i++)
+        add_view(&f, views.each[i]);
     f.width = fmax(arrange(&f), f.log ? 2 * SIDE : 0);
     return draw_picture(path, (int)f.width, (int)f.height + (f.log ? CURVES_HEIGHT : 0), paint, &f,
                         error);

@@ -5,7 +5,7 @@
 /* The covariant derivative of z -> Log_z(end) along b, which is -b in flat space. */
 static ad_tensor log_derivative(const manifold *space, ad_tensor z, ad_tensor end, ad_tensor b)
 {
-    ad_jvp jvp = ad_jvp_begin(ad_tape_of(z), AD_TRANSIENT);
+    ad_jvp jvp = ad_jvp_begin(ad_tape_of(z), AD_OFF_TAPE);
     ad_tensor log = manifold_log(space, manifold_dual(space, z, b), end);
     ad_tensor change = ad_tangent(log);
     ad_jvp_end(jvp);

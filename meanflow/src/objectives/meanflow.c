@@ -5,7 +5,7 @@
 meanflow_derivative meanflow_differentiate(const meanflow_batch *batch, ad_tensor z, ad_tensor r,
                                            ad_tensor t, ad_tensor w)
 {
-    ad_jvp jvp = ad_jvp_begin(ad_tape_of(z), AD_TRANSIENT);
+    ad_jvp jvp = ad_jvp_begin(ad_tape_of(z), AD_OFF_TAPE);
     ad_tensor u = meanflow_velocity(&batch->field, manifold_dual(batch->space, z, w), r,
                                     ad_dual(t, ad_ones_like(t)));
     ad_tensor du_dt = ad_tangent(u);

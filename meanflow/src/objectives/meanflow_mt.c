@@ -10,9 +10,9 @@ static meanflow_loss jump(const meanflow_batch *batch)
     ad_tensor correction = ad_stop_gradient(ad_mul(ad_sub(batch->t, batch->r), d.du_dt));
 
     meanflow_loss loss = meanflow_regress(batch, path.point, d.u, path.velocity);
-    loss.rival = ad_scale(manifold_inner(batch->space, path.point, d.u, correction), 2);
+    loss.second = ad_scale(manifold_inner(batch->space, path.point, d.u, correction), 2);
     return loss;
 }
 
 const meanflow_objective meanflow_meanflow_mt = {"meanflow-mt", jump, meanflow_flow_matching,
-                                                 .unweighted = true, .has_rival = true};
+                                                 .unweighted = true, .has_second = true};

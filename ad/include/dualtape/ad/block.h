@@ -24,6 +24,8 @@ bool ad_block_create(ad_block *block, const ad_device *device, ad_dtype dtype, i
 void ad_block_destroy(ad_block *block);
 /* Shares memory with `block`. Empty if the range lies outside it. */
 ad_block ad_block_slice(ad_block block, int64_t start, int64_t count);
+/* One of `parts` nearly equal slices, which threads can work on at once. */
+ad_block ad_block_part(ad_block block, int part, int parts);
 /* Copy block.count elements of block.dtype. */
 bool ad_block_read(ad_block block, void *values, ad_error *error);
 bool ad_block_write(ad_block block, const void *values, ad_error *error);
@@ -40,17 +42,6 @@ ad_tensor ad_block_constant(ad_tape *tape, ad_block block, int64_t offset, ad_sh
  * parameter is an error. */
 void ad_backward(ad_tensor loss, ad_block weights, ad_block gradients);
 
-/* A backward pass calls `wait`, unless it is NULL, before it adds to the parameter at element
- * `start`. It has then finished with the elements from `end` on. `end` never rises, and stays close
- * to `start` if parameters lie in the order of their use. No call marks the end of the pass. */
-typedef struct {
-    void (*wait)(void *context, int64_t start, int64_t end);
-    void *context;
-} ad_turns;
-
-/* ad_backward, for threads that take turns at one block of gradients. */
-void ad_backward_in_turn(ad_tensor loss, ad_block weights, ad_block gradients, ad_turns turns);
-
 /* ---- In-place ops on blocks of one size and type. Errors go to `tape`, and after an error
  * nothing is changed. ---- */
 
@@ -58,7 +49,7 @@ void ad_block_fill(ad_tape *tape, ad_block block, double value);
 /* y = y_scale * y + x_scale * x */
 void ad_block_mix(ad_tape *tape, ad_block y, double y_scale, ad_block x, double x_scale);
 /* The same, and then x = 0. */
-void ad_block_drain(ad_tape *tape, ad_block y, double y_scale, ad_block x, double x_scale);
+void ad_block_mix_and_zero(ad_tape *tape, ad_block y, double y_scale, ad_block x, double x_scale);
 /* average = decay * average + (1 - decay) * x. Unlike ad_block_mix it loses no move that is too
  * small for the type: it rounds up or down in turn as `step` counts the calls. */
 void ad_block_average(ad_tape *tape, ad_block average, ad_block x, double decay, int64_t step);
@@ -66,22 +57,6 @@ void ad_block_average(ad_tape *tape, ad_block average, ad_block x, double decay,
 void ad_block_assign(ad_block block, ad_tensor x);
 /* Summed in float64. NaN after an error. */
 double ad_block_dot(ad_tape *tape, ad_block a, ad_block b);
-
-typedef struct {
-    double rate, beta1, beta2;
-    double epsilon; /* 0 means 1e-8 */
-    double weight_decay;
-    int64_t step;          /* from 1 */
-    double gradient_scale; /* applied first: clipping. 0 means 1 */
-    double average_decay;  /* as in ad_block_average */
-} ad_adamw;
-
-/* False, naming the field, if a value makes no sense. */
-bool ad_adamw_check(const ad_adamw *update, ad_error *error);
-
-/* One AdamW step, which also zeroes `gradients` and updates `average` unless that is empty. */
-void ad_block_adamw(ad_tape *tape, const ad_adamw *update, ad_block weights, ad_block gradients,
-                    ad_block first_moment, ad_block second_moment, ad_block average);
 
 AD_END_API
 

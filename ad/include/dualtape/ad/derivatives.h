@@ -8,11 +8,14 @@ AD_BEGIN_API
 
 /* Whether a derivative will itself be differentiated in reverse mode. AD_OFF_TAPE lets fused
  * kernels run; a gradient that reaches such a derivative, other than through ad_stop_gradient, is
- * an error. AD_TRANSIENT is AD_OFF_TAPE that also turns ad_release_tangents on. */
-typedef enum { AD_OFF_TAPE, AD_ON_TAPE, AD_TRANSIENT } ad_recording;
+ * an error. */
+typedef enum { AD_OFF_TAPE, AD_ON_TAPE } ad_recording;
 
 /* The value of x, constant in both modes. */
 ad_tensor ad_stop_gradient(ad_tensor x);
+
+/* Whether x, or its tangent, was computed from a variable or parameter. */
+bool ad_is_differentiable(ad_tensor x);
 
 /* ---- Forward mode ---- */
 
@@ -28,11 +31,6 @@ void ad_jvp_end(ad_jvp jvp);
 ad_tensor ad_dual(ad_tensor x, ad_tensor tangent);
 /* The tangent of y: zeros if no dual reaches it. It stays valid after ad_jvp_end. */
 ad_tensor ad_tangent(ad_tensor y);
-/* Frees the tangents computed since the mark, and gives `keep` a new copy of its own. Needing a
- * freed one is an error; results of ad_tangent stay valid. It acts only under AD_TRANSIENT, and
- * only until the perturbation's first ad_variable, since a gradient inside it needs every tangent.
- */
-void ad_release_tangents(ad_mark mark, ad_tensor keep);
 
 /* ---- Reverse mode. A tape can be walked backward any number of times. ---- */
 

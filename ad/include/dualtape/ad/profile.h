@@ -1,4 +1,4 @@
-/* Where a tape's time goes, by op. */
+/* Where a tape's time goes, by op and scope. */
 #ifndef DUALTAPE_AD_PROFILE_H
 #define DUALTAPE_AD_PROFILE_H
 
@@ -6,7 +6,7 @@
 
 AD_BEGIN_API
 
-enum { AD_PROFILE_ROWS = 96 };
+enum { AD_PROFILE_ROWS = 256 };
 
 /* A fused op's tangent counts as forward time. A general derivative rule counts under the ops
  * that it is written in. */
@@ -14,9 +14,10 @@ typedef struct {
     const char *op;
     int64_t calls;
     double forward_seconds, backward_seconds;
+    const char *scope; /* the name of the innermost one; "" outside any */
 } ad_profile_row;
 
-/* Start from a zeroed one. Ops beyond AD_PROFILE_ROWS different names are left out. */
+/* Start from a zeroed one. It has a row for each op in each scope, up to AD_PROFILE_ROWS. */
 typedef struct {
     int count;
     ad_profile_row rows[AD_PROFILE_ROWS];

@@ -80,7 +80,7 @@ const ad_device *ad_cpu(void);
 const ad_device *ad_device_open(const char *name, ad_error *error);
 /* How many times more rows than a CPU core the device should get at once. A device above 1 needs
  * only one thread to keep it busy. */
-int64_t ad_device_breadth(const ad_device *device);
+int64_t ad_device_batch_factor(const ad_device *device);
 
 /* Owns every tensor computed on it, in memory that grows as needed and is kept for reuse. */
 typedef struct ad_tape ad_tape;
@@ -159,7 +159,8 @@ typedef struct {
 
 ad_mark ad_tape_mark(ad_tape *tape);
 /* Releases every tensor made since the mark. The `count` handles in `keep` are replaced by
- * handles to copies, through which no derivative can be taken. A mark can be used many times. */
+ * handles to copies, through which no gradient can be taken. Their tangents are copied too. A mark
+ * can be used many times. */
 void ad_tape_release(ad_mark mark, ad_tensor *keep, int count);
 
 AD_END_API

@@ -59,11 +59,11 @@ cublasHandle_t blas_handle(ad_stream *stream)
 extern "C" __attribute__((visibility("default"))) const ad_device *
 ad_cuda_device(bool tf32, const char **failure)
 {
-    const int64_t breadth = 64;
+    const int64_t batch_factor = 64;
     static const ad_device devices[] = {{"GPU", false, allocate, release, upload, download,
-                                         f32::table(false), f64::table(false), breadth},
+                                         f32::table(false), f64::table(false), batch_factor},
                                         {"GPU", false, allocate, release, upload, download,
-                                         f32::table(true), f64::table(false), breadth}};
+                                         f32::table(true), f64::table(false), batch_factor}};
     int count = 0;
     *failure = failure_of(cudaGetDeviceCount(&count));
 

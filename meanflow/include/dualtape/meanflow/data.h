@@ -9,13 +9,20 @@ AD_BEGIN_API
 /* What a model generates, and what it is told. */
 typedef struct {
     manifold space;
-    ad_shape image;  /* [height, width, channels] if the points are images; otherwise rank 0 */
-    int64_t given;   /* real-valued conditions */
-    int64_t classes; /* 0 without labels */
+    ad_shape image;      /* [height, width, channels] if the points are images; otherwise rank 0 */
+    int64_t given;       /* real-valued conditions */
+    int64_t classes;     /* 0 without labels */
+    int64_t extra_heads; /* further outputs of a tangent's size; a model takes this from its
+                            objective */
 } meanflow_domain;
 
+static inline int64_t meanflow_output_size(const meanflow_domain *domain)
+{
+    return domain->space.tangent_size * (1 + domain->extra_heads);
+}
+
 /* A view, which owns nothing. */
-typedef struct {
+typedef struct meanflow_data {
     int64_t rows;
     const float *points;   /* [stored rows, space.point_size] */
     const float *given;    /* [stored rows, given] */
@@ -25,6 +32,11 @@ typedef struct {
     /* Stands in for NULL `points`, as for a mapped file of bytes. Threads call it at once. */
     void (*read_point)(const void *source, int64_t stored_row, float *point);
     const void *source;
+
+    /* Optional: rows of the same space, at which the paths end in place of the prior's noise. If
+     * `paired`, row i goes with row i. Such a model samples by meanflow_transport. */
+    const struct meanflow_data *ends;
+    bool paired;
 } meanflow_data;
 
 static inline int64_t meanflow_stored_row(const meanflow_data *data, int64_t row)
@@ -55,6 +67,10 @@ meanflow_rows meanflow_fetch_random(const meanflow_domain *domain, const meanflo
 /* The same for the rows from `first` on: `count` of them, or as many as are left. */
 meanflow_rows meanflow_fetch_range(const meanflow_domain *domain, const meanflow_data *data,
                                    int64_t first, int64_t count, ad_tape *tape, ad_dtype dtype);
+
+/* The points of data->ends: with the key that drew rows of `data`, those that go with them. */
+ad_tensor meanflow_fetch_ends(const meanflow_domain *domain, const meanflow_data *data, ad_key key,
+                              int64_t count, ad_tape *tape, ad_dtype dtype);
 
 /* Reorders `items` so that the first `chosen` are a uniform sample without replacement. */
 void meanflow_shuffle(int64_t *items, int64_t count, int64_t chosen, ad_key key);

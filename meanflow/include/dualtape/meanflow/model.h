@@ -19,6 +19,7 @@ typedef struct {
     meanflow_condition condition;
     double dropout; /* 0 outside training */
     ad_key dropout_key;
+    ad_tensor encoded; /* what the network's `encode` made of the condition */
 } meanflow_inputs;
 
 typedef struct {
@@ -27,8 +28,14 @@ typedef struct {
     /* Leave room for the label `classes`. Refuse unsuitable settings with nn_refuse. */
     void (*declare)(void *layers, nn_parameters *parameters, const meanflow_settings *settings,
                     const meanflow_domain *domain);
-    /* [rows, space.tangent_size], which the model then scales and projects. */
+    /* [rows, meanflow_output_size()]: the velocity, which the model then scales and projects, and
+     * after it any extra heads. */
     ad_tensor (*apply)(const void *layers, nn_weights weights, const meanflow_inputs *inputs);
+
+    /* Optional. Its own settings, whose fields lie in `layers` and are set before `declare`. */
+    const nn_setting *settings;
+    /* Optional. The work that depends on the condition alone, which a sampler does once. */
+    ad_tensor (*encode)(const void *layers, nn_weights weights, meanflow_condition condition);
 } meanflow_network;
 
 int64_t meanflow_time_count(const meanflow_settings *settings);
@@ -60,6 +67,15 @@ const meanflow_sampler *meanflow_find_sampler(const meanflow_extensions *extensi
 const meanflow_space *meanflow_find_space(const meanflow_extensions *extensions, const char *name,
                                           ad_error *error);
 
+/* An objective or a network. */
+typedef struct {
+    const char *kind, *name;    /* "method" or "model" */
+    const nn_setting *settings; /* NULL if it has none */
+} meanflow_part;
+
+/* By index from 0, built-in or not. False past the last. */
+bool meanflow_describe_part(const meanflow_extensions *extensions, int index, meanflow_part *part);
+
 /* ---- Models ---- */
 
 #define MEANFLOW_MAX_PARAMETERS 2000000000LL
@@ -75,12 +91,14 @@ typedef struct {
 } meanflow_statistics;
 
 /* Read it freely. Threads may share one that is not being trained. */
-typedef struct {
-    meanflow_settings settings;
+typedef struct meanflow_model {
+    meanflow_settings settings; /* `own` lists just those of its two parts, and all of them */
     meanflow_domain domain;
     const meanflow_objective *objective;
     const meanflow_network *network;
-    void *layers;
+    void *layers, *options; /* the network's memory, and the objective's */
+    /* For an objective that needs one, set this before training: a model of the same schema. */
+    const struct meanflow_model *teacher;
     nn_parameters parameters;
     meanflow_statistics statistics;
     ad_block weights, average; /* samples come from the moving average; at ema = 0 they are one */
@@ -111,13 +129,28 @@ typedef struct {
     meanflow_condition condition;
     double dropout;
     ad_key dropout_key;
+    ad_tensor encoded; /* these two are meanflow_encode_condition's */
+    meanflow_condition encoded_from;
 } meanflow_field;
+
+/* The same field, with the network's work on the condition done once. It holds while the tape keeps
+ * it and the weights are the same. */
+meanflow_field meanflow_encode_condition(meanflow_field field);
 
 /* The field for sampling: the frozen moving average. */
 meanflow_field meanflow_trained_field(const meanflow_model *model, ad_tape *tape,
                                       meanflow_condition condition);
 /* u(z, r, t), a tangent at z. r and t are [rows, 1]. */
 ad_tensor meanflow_velocity(const meanflow_field *field, ad_tensor z, ad_tensor r, ad_tensor t);
+
+typedef struct {
+    ad_tensor velocity;
+    ad_tensor
+        extra; /* [rows, extra_heads * tangent_size], neither scaled nor projected; or AD_NONE */
+} meanflow_heads;
+
+/* The same call, with all that the network gives. */
+meanflow_heads meanflow_apply(const meanflow_field *field, ad_tensor z, ad_tensor r, ad_tensor t);
 /* Exp_z(-(t - r) u(z, r, t)) */
 ad_tensor meanflow_jump(const meanflow_field *field, ad_tensor z, ad_tensor r, ad_tensor t);
 /* [rows of z, 1], filled with one time. */

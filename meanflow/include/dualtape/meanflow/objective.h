@@ -16,11 +16,13 @@ typedef struct {
     ad_key key;             /* for draws of the objective's own; it counts these rows */
     int64_t step;           /* from 1 */
     double progress;        /* (step - 1) / steps */
+    const void *options;    /* the objective's own settings */
+    meanflow_field teacher; /* with needs_teacher: a trained model, as constants */
 } meanflow_batch;
 
 typedef struct {
-    ad_tensor rows;  /* [rows, 1] */
-    ad_tensor rival; /* a second loss, or AD_NONE */
+    ad_tensor rows;   /* [rows, 1] */
+    ad_tensor second; /* a second loss, or AD_NONE */
     ad_tensor
         weight; /* a constant factor after the adaptive weight: [rows, 1], one number or AD_NONE */
 } meanflow_loss;
@@ -34,9 +36,14 @@ struct meanflow_objective {
     meanflow_loss_function jump, instant;
     const meanflow_sampler *sampler; /* NULL for meanflow_jumps */
     bool unweighted;                 /* it takes no adaptive weight */
-    bool distils;   /* `jump` learns from u(z, t, t) alone, so it needs rows with r = t */
-    bool has_rival; /* PCGrad joins the gradients of the two losses */
-    int64_t group;  /* rows come in multiples of this; 0 means 1 */
+    bool distils;      /* `jump` learns from u(z, t, t) alone, so it needs rows with r = t */
+    bool has_second;   /* PCGrad joins the gradients of the two losses */
+    int64_t group;     /* rows come in multiples of this; 0 means 1 */
+    bool couples_rows; /* each function gets all of its rows at once, on one thread */
+    const nn_setting *settings; /* its own, whose fields lie in a struct of `options_size` bytes */
+    size_t options_size;
+    int64_t extra_heads; /* that the network must have; see meanflow_apply */
+    bool needs_teacher;
 };
 
 /* One time for each element of `like`, drawn as the settings say. */
@@ -61,8 +68,6 @@ meanflow_loss meanflow_regress(const meanflow_batch *batch, ad_tensor z, ad_tens
 
 /* loss / stop_gradient(loss + offset)^power. Unless the power is 0, a negative loss is an error. */
 ad_tensor meanflow_adaptive_weight(ad_tensor loss, double power, double offset);
-/* PCGrad joins g1 and g2 as factors[0] g1 + factors[1] g2. It needs g1.g1, g1.g2 and g2.g2. */
-void meanflow_pcgrad(const double products[3], double factors[2]);
 
 AD_END_API
 

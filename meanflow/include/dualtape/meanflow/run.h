@@ -6,7 +6,8 @@
 
 AD_BEGIN_API
 
-enum { MEANFLOW_RUN_FORMAT = 1 };
+/* The format that is written. Every earlier one is read. */
+enum { MEANFLOW_RUN_FORMAT = 2 };
 
 #define MEANFLOW_SETTINGS_FILE "settings.json"
 #define MEANFLOW_CHECKPOINT_FILE "checkpoint.safetensors"
@@ -17,14 +18,18 @@ enum {
     MEANFLOW_LABEL_FILE,
     MEANFLOW_TEST_FILE,
     MEANFLOW_TEST_LABEL_FILE,
+    MEANFLOW_TEACHER_FILE, /* the teacher's checkpoint */
     MEANFLOW_FILES
 };
 enum { MEANFLOW_TRAINING, MEANFLOW_VALIDATION, MEANFLOW_TEST, MEANFLOW_PARTS };
 
 typedef struct {
-    char *paths[MEANFLOW_FILES]; /* from malloc; NULL where there was none */
+    /* From malloc; NULL where there was none. They are stored as they stand, so make them relative
+     * to the run's folder. */
+    char *paths[MEANFLOW_FILES];
     int64_t checksums[MEANFLOW_FILES];
     int64_t split_seed, rows[MEANFLOW_PARTS];
+    nn_dialect dialect; /* as it was asked for; `missing` is from malloc */
 } meanflow_origin;
 
 /* The model borrows `factors`, so a run stays where it is. */
@@ -35,6 +40,7 @@ typedef struct {
     meanflow_model *model;
     int64_t step;   /* the last one taken; -1 if the checkpoint has lost its note */
     double seconds; /* spent in training steps */
+    int format;     /* that it was loaded from */
     bool stored;    /* its settings are in a folder */
     unsigned long settings_checksum;
 } meanflow_run;
@@ -43,23 +49,14 @@ typedef struct {
  * file is damaged, or if the run names a part that neither the library nor `extensions` has. */
 bool meanflow_run_load(meanflow_run *run, const char *folder, const meanflow_extensions *extensions,
                        const ad_device *device, ad_error *error);
-/* Fills the moments of an optimiser for this run's model. */
-bool meanflow_run_load_optimiser(const meanflow_run *run, const char *folder,
-                                 const nn_optimiser *optimiser, ad_error *error);
 /* Frees the schema, origin and model. */
 void meanflow_run_destroy(meanflow_run *run);
 
 /* Writes the checkpoint and then, the first time, the settings, which make the folder a run. The
- * folder must exist. Whenever the process dies, the last checkpoint is whole. */
+ * folder must exist. Whenever the process dies, the last checkpoint is whole. To go on training,
+ * fill the trainer's optimiser with nn_checkpoint_load. */
 bool meanflow_run_save(meanflow_run *run, const char *folder, const nn_optimiser *optimiser,
                        ad_error *error);
-
-typedef struct {
-    char text[4200];
-} meanflow_path_name;
-
-/* folder/name */
-meanflow_path_name meanflow_file_in(const char *folder, const char *name);
 
 AD_END_API
 

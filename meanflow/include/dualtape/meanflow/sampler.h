@@ -31,6 +31,9 @@ bool meanflow_resolve_sampling(const meanflow_model *model, meanflow_sampling *s
  * key, its number and its condition. */
 ad_tensor meanflow_sample(const meanflow_model *model, ad_tape *tape, meanflow_sampling sampling,
                           meanflow_condition condition, ad_key key, int64_t rows);
+/* The same, starting from these points in place of noise. */
+ad_tensor meanflow_transport(const meanflow_model *model, ad_tensor ends,
+                             meanflow_sampling sampling, meanflow_condition condition, ad_key key);
 /* A label at its training frequency. */
 int32_t meanflow_draw_label(const meanflow_model *model, ad_key key, int64_t row);
 

@@ -6,52 +6,29 @@
 
 AD_BEGIN_API
 
-enum {
-    MEANFLOW_MAX_FACTORS = 32,
-    MEANFLOW_MAX_COLUMNS = 4096,
-    MEANFLOW_MAX_CLASSES = 10000,
-    MEANFLOW_MAX_IMAGE_VALUES = 1 << 22
-};
+enum { MEANFLOW_MAX_FACTORS = 32, MEANFLOW_MAX_CLASSES = 10000 };
 
 /* A number in the data's units is offset + scale * s, or the exponential of that if it is positive.
  * A scale of 0 marks a constant, which is not modelled. */
 typedef struct {
     char *name;
-    int64_t source; /* its place among all of the file's columns */
-    int64_t
-        position; /* its place in a row of the modelled and given columns, in the file's order */
+    int64_t source;   /* its place among all of the file's columns */
+    int64_t position; /* and among the modelled and given ones, in the file's order */
     double offset, scale;
     bool positive;
-    double period,
-        lowest; /* an angle lies in [lowest, lowest + period); otherwise the period is 0 */
+    double period, lowest; /* an angle lies in [lowest, lowest + period); others have period 0 */
+    double low, high;      /* of a given column: about the range of s in training */
 } meanflow_column;
 
-/* How the numbers s of a factor's columns make a point. */
-typedef enum {
-    MEANFLOW_EUCLIDEAN,
-    MEANFLOW_LATITUDE_LONGITUDE,
-    MEANFLOW_UNIT_VECTOR,
-    MEANFLOW_ANGLES,
-    MEANFLOW_WXYZ,
-    MEANFLOW_MATRIX,
-    MEANFLOW_ROTATION_VECTOR,
-    MEANFLOW_COORDINATES /* of a meanflow_space */
-} meanflow_encoding;
+/* How the numbers s of some columns make a point of a manifold. */
+typedef struct meanflow_encoding meanflow_encoding;
 
 typedef struct {
-    meanflow_encoding encoding;
+    const meanflow_encoding *encoding;
     int64_t columns;
     double weight;
     char space[MEANFLOW_WORD]; /* the name of a meanflow_space */
 } meanflow_factor;
-
-/* Images have no columns or factors: every value has one offset and scale. */
-typedef struct {
-    ad_shape shape; /* [height, width, channels]; rank 0 for a table */
-    bool bytes;     /* the values are whole numbers from 0 to twice the scale: 255, or 1 */
-    bool channels_first;
-    double offset, scale;
-} meanflow_image_format;
 
 /* It owns its arrays and names, all from malloc. */
 typedef struct {
@@ -61,7 +38,7 @@ typedef struct {
     ad_shape row_shape;     /* of a row in the data's units */
     meanflow_factor factors[MEANFLOW_MAX_FACTORS];
     int factor_count;
-    meanflow_image_format image;
+    nn_image_format image; /* images have one factor and no columns; a table has rank 0 here */
 
     char *label_name;
     int64_t label_source; /* as a column's; -1 if the labels had a file of their own */
@@ -71,9 +48,8 @@ typedef struct {
 
 /* Accepts a zeroed one. */
 void meanflow_schema_destroy(meanflow_schema *schema);
-const char *meanflow_encoding_name(meanflow_encoding encoding);
-/* The coordinates that a factor, whose columns these are, adds to a point. */
-int64_t meanflow_factor_size(const meanflow_factor *factor, const meanflow_column *columns);
+/* Whether they encode rows alike, so that their models share coordinates. */
+bool meanflow_schema_equal(const meanflow_schema *a, const meanflow_schema *b);
 /* Fills `factors`, which the domain borrows. */
 bool meanflow_schema_domain(const meanflow_schema *schema, const meanflow_extensions *extensions,
                             manifold factors[MEANFLOW_MAX_FACTORS], meanflow_domain *domain,
@@ -91,6 +67,56 @@ void meanflow_decode(const meanflow_schema *schema, const float *point, double *
 /* What to add to a point's log-density to get that of its row: per unit of each plain column and
  * angle, per unit of area on the unit sphere, and per unit of volume on SO(3), which has 8 pi^2. */
 double meanflow_log_jacobian(const meanflow_schema *schema, const float *point);
+
+/* ---- Making a schema ---- */
+
+/* As on the command line; NULL where not given. */
+typedef struct {
+    const char *manifold, *columns, *given, *positive, *angles, *quaternion;
+    int64_t label_column; /* -1 if there is none in this table */
+    const meanflow_extensions *extensions;
+} meanflow_column_options;
+
+/* Fills the columns and factors of a zeroed schema, with weights of 1. Destroy it in any case. */
+bool meanflow_infer_schema(meanflow_schema *schema, const nn_table *table,
+                           const meanflow_column_options *options, ad_error *error);
+meanflow_schema meanflow_image_schema(nn_image_format format, ad_shape row_shape);
+/* For a further table whose columns were matched to the schema's in `sources`: follows its names
+ * for latitude, longitude and quaternions, and refuses angles that are plainly in the other unit.
+ */
+bool meanflow_match_meanings(const meanflow_schema *schema, const nn_table *table, int64_t *sources,
+                             ad_error *error);
+/* Whether any factor's encoding reads the option of this name: "angles" or "quaternion". */
+bool meanflow_schema_reads(const meanflow_schema *schema, const char *option);
+
+/* ---- Showing a schema ---- */
+
+/* A line for each factor, and one for the given columns. */
+void meanflow_describe_schema(FILE *stream, const meanflow_schema *schema);
+/* What a log-density is per, in words. */
+nn_text meanflow_measure(const meanflow_schema *schema);
+
+/* A flat picture of a table's rows. */
+typedef struct {
+    const char *x_label, *y_label;
+    const meanflow_column *x, *y; /* a pair; x alone is a histogram */
+    /* Without columns: the direction in space that stands for a point's coordinates from `first`
+     * on. */
+    void (*direction)(const float *coordinates, int axis, double xyz[3]);
+    int64_t first;
+    int axis;
+    bool is_map; /* x is a longitude and y a latitude */
+} meanflow_view;
+
+enum { MEANFLOW_MAX_VIEWS = 8 };
+
+typedef struct {
+    int count;
+    meanflow_view each[MEANFLOW_MAX_VIEWS];
+} meanflow_views;
+
+/* The first views that suit the factors. They borrow the schema's columns. */
+meanflow_views meanflow_choose_views(const meanflow_schema *schema);
 
 AD_END_API
 

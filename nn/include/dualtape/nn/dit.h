@@ -34,6 +34,7 @@ ad_tensor nn_dit_block_apply(const nn_dit_block *block, nn_weights weights, ad_t
 
 typedef struct {
     int64_t channels, patch, width, depth, heads;
+    int64_t extra_channels; /* that the result has beyond those of the input */
 } nn_dit_size;
 
 typedef struct {

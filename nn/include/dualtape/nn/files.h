@@ -1,4 +1,4 @@
-/* Safetensors files, and the safe reading and writing beneath them. Every error names the file. */
+/* Paths, safe reading and writing, and safetensors files. Every error names the file. */
 #ifndef DUALTAPE_NN_FILES_H
 #define DUALTAPE_NN_FILES_H
 
@@ -6,6 +6,26 @@
 #include <stdio.h>
 
 AD_BEGIN_API
+
+/* ---- Paths ---- */
+
+typedef struct {
+    char text[4200];
+} nn_path;
+
+/* folder/name */
+nn_path nn_file_in(const char *folder, const char *name);
+/* What follows the last slash; and what comes before it, or ".". */
+const char *nn_file_name(const char *path);
+nn_path nn_folder_of(const char *path);
+/* In any case. NULL has none. */
+bool nn_has_extension(const char *path, const char *extension);
+bool nn_file_exists(const char *path);
+bool nn_is_folder(const char *path);
+/* Whether both exist and are one file. Either may be NULL. */
+bool nn_is_same_file(const char *path, const char *other);
+/* Makes the folder and those above it, as needed. */
+bool nn_make_folder(const char *path, ad_error *error);
 
 /* ---- Any file ---- */
 
@@ -23,10 +43,6 @@ typedef bool (*nn_writer)(FILE *stream, const void *context, ad_error *error);
 /* Replaces `path` only once the whole file is on disk; after a failure it is as it was. A device or
  * pipe is written directly, and a NULL path means standard output. */
 bool nn_write_file(const char *path, nn_writer writer, const void *context, ad_error *error);
-
-typedef struct {
-    char text[4200];
-} nn_path;
 
 /* Where nn_write_file keeps a file until it is whole: .NAME.dualtape-PID.partial, beside the file
  * or the one that it links to. A program that handles signals can remove it. */

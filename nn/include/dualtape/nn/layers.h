@@ -51,6 +51,14 @@ void nn_mlp_declare(nn_mlp *mlp, nn_parameters *parameters, nn_name name, int64_
                     int64_t depth, int64_t out);
 ad_tensor nn_mlp_apply(const nn_mlp *mlp, nn_weights weights, ad_tensor x);
 
+/* Group norm with a gain and bias, in up to 32 groups of at least 8 channels. */
+typedef struct {
+    nn_parameter gain, bias;
+} nn_group_norm;
+
+nn_group_norm nn_group_norm_declare(nn_parameters *parameters, nn_name name, int64_t channels);
+ad_tensor nn_group_norm_apply(const nn_group_norm *layer, nn_weights weights, ad_tensor images);
+
 /* Self-attention with its four projections: [batch, tokens, width] -> the same. */
 typedef struct {
     nn_linear query, key, value, out;
@@ -80,6 +88,11 @@ nn_conditioner nn_conditioner_declare(nn_parameters *parameters, nn_name name, i
 /* times [batch, times], int32 labels [batch] and values [batch, values] -> [batch, width] */
 ad_tensor nn_conditioner_apply(const nn_conditioner *layer, nn_weights weights, ad_tensor times,
                                ad_tensor labels, ad_tensor values);
+/* Its two terms, for a sampler that keeps the second over many times. That is AD_NONE if there are
+ * neither classes nor values. */
+ad_tensor nn_conditioner_of_times(const nn_conditioner *layer, nn_weights weights, ad_tensor times);
+ad_tensor nn_conditioner_of_rest(const nn_conditioner *layer, nn_weights weights, ad_tensor labels,
+                                 ad_tensor values);
 
 AD_END_API
 

@@ -32,7 +32,10 @@ typedef struct {
     const nn_parameters *parameters;
     ad_block weights, average;
     ad_block gradients, first_moment, second_moment;
-    int64_t *skipped_in_a_row; /* private */
+
+    /* Private. */
+    int64_t *skipped_in_a_row;
+    const bool *members; /* of a group, for each parameter; NULL for all */
 } nn_optimiser;
 
 /* Fill the first four fields and zero the rest before creating. Senseless settings are refused. */
@@ -52,9 +55,6 @@ bool nn_optimiser_step(const nn_optimiser *optimiser, ad_tape *tape, int64_t ste
  * is that of the whole gradient. */
 bool nn_optimiser_step_part(const nn_optimiser *optimiser, ad_tape *tape, int64_t step, double norm,
                             int part, int parts);
-
-/* One of `parts` nearly equal slices of a block. */
-ad_block nn_block_part(ad_block block, int part, int parts);
 
 AD_END_API
 

@@ -53,9 +53,22 @@ typedef struct {
     ad_tape *tape;
     ad_block block;
     bool frozen;
+    bool recompute; /* layers free their activations, and compute them again for the gradient */
 } nn_weights;
 
 ad_tensor nn_get(nn_weights weights, nn_parameter parameter);
+
+/* What a layer's function gets as its context. */
+typedef struct {
+    const void *layer;
+    nn_weights weights;
+    ad_key key; /* these two are for layers that draw */
+    double dropout;
+} nn_bound_layer;
+
+/* Runs the function in a scope of this name and number, with recomputation if the weights ask. */
+ad_tensor nn_run_layer(const char *name, int number, ad_function function, nn_bound_layer bound,
+                       const ad_tensor *inputs, int count);
 
 AD_END_API
 

@@ -13,15 +13,8 @@ enum { NN_UNET_MAX_LEVELS = 5, NN_UNET_MAX_BLOCKS = 8 };
  * multiple of 8. */
 typedef struct {
     int64_t channels, width, blocks, levels, multipliers[NN_UNET_MAX_LEVELS];
+    int64_t extra_channels; /* that the result has beyond those of the input */
 } nn_unet_size;
-
-/* Group norm with a gain and bias, in up to 32 groups of at least 8 channels. */
-typedef struct {
-    nn_parameter gain, bias;
-} nn_group_norm;
-
-nn_group_norm nn_group_norm_declare(nn_parameters *parameters, nn_name name, int64_t channels);
-ad_tensor nn_group_norm_apply(const nn_group_norm *layer, nn_weights weights, ad_tensor images);
 
 typedef struct {
     enum nn_unet_role {

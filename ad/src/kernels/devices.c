@@ -1,0 +1,41 @@
+/* Finding a device by its name. */
+#include "device.h"
+
+#include <dlfcn.h>
+#include <string.h>
+
+static const ad_device *open_cuda(bool tf32, ad_error *error)
+{
+    const char *failure = "this build has no CUDA back end; configure it with -Dcuda=enabled";
+    const ad_device *device = NULL;
+#ifdef CUDA_MODULE
+    /* Devices last as long as the process, so the module is never closed. */
+    void *module = dlopen(CUDA_MODULE, RTLD_NOW);
+    const ad_device *(*entry)(bool, const char **) =
+        module ? dlsym(module, "ad_cuda_device") : NULL;
+    if (entry)
+        device = entry(tf32, &failure);
+    else
+        failure = dlerror();
+#else
+    (void)tf32;
+#endif
+    if (!device)
+        ad_error_set(error, "cannot use a GPU: %s", failure);
+    return device;
+}
+
+const ad_device *ad_device_open(const char *name, ad_error *error)
+{
+    if (strcmp(name, "cpu") == 0)
+        return ad_cpu();
+    if (strcmp(name, "cuda") == 0 || strcmp(name, "cuda-tf32") == 0)
+        return open_cuda(strcmp(name, "cuda-tf32") == 0, error);
+    ad_error_set(error, "there is no device '%s'; there are cpu, cuda and cuda-tf32", name);
+    return NULL;
+}
+
+int64_t ad_device_batch_factor(const ad_device *device)
+{
+    return device->batch_factor;
+}

@@ -1,0 +1,175 @@
+/* Scopes. One that frees what a gradient might need leaves a node behind, whose definition calls
+ * the function again. Its inputs are the function's result, and then all that the function read
+ * from outside and that a gradient can flow to. */
+#include "tape.h"
+
+#include <string.h>
+
+/* The attributes of that node. */
+typedef struct {
+    ad_scope_frame frame;
+    ad_function function;
+    const ad_tensor *inputs;
+    const void *context;
+} scope_call;
+
+static ad_tensor call_again(const ad_tensor *inputs, const void *attributes)
+{
+    const scope_call *call = *(const scope_call *const *)attributes;
+    ad_tape *tape = inputs[0].tape;
+    const ad_scope_frame *outer = tape->mode.scope;
+    tape->mode.scope = &call->frame;
+    ad_tensor y = call->function(call->inputs, call->context);
+    tape->mode.scope = outer;
+    return y;
+}
+
+static bool like_the_first(ad_call *call)
+{
+    (void)call;
+    return true;
+}
+
+static ad_tensor into_the_scope(const ad_call *call, int input, ad_tensor d)
+{
+    (void)call;
+    return input == 0 ? d : AD_NONE;
+}
+
+/* While the inner values are there, only a gradient that carries tangents needs the definition. */
+static const ad_op with_values = {.name = "scope",
+                                  .shape = like_the_first,
+                                  .vjp = into_the_scope,
+                                  .definition = call_again,
+                                  .any_types = true};
+static const ad_op without_values = {
+    .name = "scope", .shape = like_the_first, .definition = call_again, .any_types = true};
+
+/* Lists, from place 1 on, the differentiable tensors from before the mark that were read since, and
+ * the parameters fetched since. Returns the end of the list, or 0 if the record does not show them
+ * all. */
+static int list_sources(ad_mark mark, ad_tensor **list)
+{
+    ad_tape *tape = mark.tape;
+    size_t most = 1;
+    for (uint32_t slot = mark.slots; slot < tape->count; slot++)
+        most += 1 + (size_t)ad_node_at(tape, slot)->call.count;
+    ad_tensor *sources = *list = ad_tape_buffer(tape, most * sizeof(ad_tensor));
+    int count = 1;
+    for (uint32_t slot = mark.slots; sources && slot < tape->count; slot++) {
+        const ad_node *node = ad_node_at(tape, slot);
+        if (node->transient || !node->differentiable)
+            continue;
+        if (node->barrier && !node->call.op)
+            return 0;
+        if (node->parameter)
+            sources[count++] = node->call.out;
+        for (int i = 0; i < node->call.count; i++) {
+            const ad_tensor x = node->call.in[i];
+            bool is_new = !ad_is_none(x) && x.slot < mark.slots &&
+                          ad_node_at(tape, x.slot)->differentiable &&
+                          !ad_node_at(tape, x.slot)->transient;
+            for (int j = 1; is_new && j < count; j++)
+                is_new = sources[j].slot != x.slot;
+            if (is_new)
+                sources[count++] = x;
+        }
+    }
+    return sources ? count : 0;
+}
+
+/* A node with the value and tangent of inputs[0]. */
+static ad_node *leave_node(const ad_op *op, const ad_tensor *inputs, int count,
+                           const scope_call *call)
+{
+    bool moving = false;
+    ad_node *node = ad_record(op, inputs, count, &call, sizeof(scope_call *), &moving);
+    if (node) {
+        const ad_node *result = ad_node_at(inputs[0].tape, inputs[0].slot);
+        node->tangent = result->tangent;
+        node->moves_in = result->moves_in;
+    }
+    return node;
+}
+
+static ad_tensor free_tangents(ad_mark mark, ad_tensor y, const scope_call *call)
+{
+    ad_tensor *inputs;
+    int count = list_sources(mark, &inputs);
+    if (count == 0)
+        return y;
+    inputs[0] = y;
+    ad_node *node = leave_node(&with_values, inputs, count, call);
+    if (!node)
+        return ad_failed(mark.tape);
+    node->freed_tangents_in = mark.tape->perturbation;
+    ad_release_transients(mark, node);
+    return node->call.out;
+}
+
+/* The list of sources lies in the host's memory, which therefore stays. Parameters are fetched
+ * anew. */
+static ad_tensor free_values(ad_mark mark, ad_tensor y, const scope_call *call)
+{
+    ad_tape *tape = mark.tape;
+    ad_tensor *inputs;
+    int count = list_sources(mark, &inputs);
+    ad_node *nodes = ad_tape_buffer(tape, (size_t)count * sizeof(ad_node));
+    if (count == 0 || !nodes)
+        return y;
+    for (int i = 1; i < count; i++)
+        nodes[i] = *ad_node_at(tape, inputs[i].slot);
+    mark.host_memory = tape->host.position;
+    ad_tape_release(mark, &y, 1);
+    for (int i = 1; i < count; i++) {
+        ad_node *parameter = inputs[i].slot >= mark.slots ? ad_node_push(tape) : NULL;
+        if (parameter) {
+            nodes[i].call.out = inputs[i] = parameter->call.out;
+            *parameter = nodes[i];
+        }
+    }
+    inputs[0] = y;
+    ad_node *node = leave_node(&without_values, inputs, count, call);
+    return node ? node->call.out : ad_failed(tape);
+}
+
+static const void *copy_to_tape(ad_tape *tape, const void *memory, size_t bytes)
+{
+    void *copy = bytes > 0 ? ad_tape_buffer(tape, bytes) : NULL;
+    return copy ? memcpy(copy, memory, bytes) : memory;
+}
+
+ad_tensor ad_run_scope(const ad_scope *scope, const ad_tensor *inputs, int count)
+{
+    ad_tape *tape = count > 0 ? inputs[0].tape : NULL;
+    scope_call *call = ad_tape_buffer(tape, sizeof *call);
+    if (!call)
+        return ad_failed(tape);
+    *call = (scope_call){
+        .frame = {scope->name ? scope->name : "a scope", scope->number, tape->mode.scope},
+        .function = scope->function,
+        .inputs = copy_to_tape(tape, inputs, (size_t)count * sizeof(ad_tensor)),
+        .context = copy_to_tape(tape, scope->context, scope->context_bytes)};
+    const ad_mark mark = ad_tape_mark(tape);
+    const ad_mode outside = tape->mode;
+    tape->mode.scope = &call->frame;
+    tape->mode.in_scope = true;
+    ad_tensor y = call->function(call->inputs, call->context);
+    if (y.tape != tape)
+        ad_fail(tape, "the function returned AD_NONE, or a tensor of another tape");
+    tape->mode = outside;
+
+    const ad_node *result = y.tape == tape ? ad_node_of(y, call->frame.name) : NULL;
+    if (!result)
+        return ad_failed(tape);
+    bool has_tangent_on_tape = ad_moves(tape, result) && tape->tangents == AD_ON_TAPE;
+    if (y.slot < mark.slots)
+        ad_tape_release(mark, NULL, 0);
+    else if (!ad_is_differentiable(y))
+        ad_tape_release(mark, &y, 1);
+    else if (scope->recompute && !has_tangent_on_tape && !outside.transient)
+        y = free_values(mark, y, call);
+    else if (tape->transients.position > mark.transient_memory && !outside.transient)
+        y = free_tangents(mark, y, call);
+    return y;
+}

@@ -1,0 +1,90 @@
+#include "origin.h"
+#include "builtin.h"
+
+#include <errno.h>
+
+static bool fail_to_resolve(const char *path, ad_error *error)
+{
+    return ad_error_set(error, "cannot find the full path of %s: %s", path, strerror(errno));
+}
+
+bool note_file(meanflow_origin *origin, int file, const char *path, int64_t checksum,
+               ad_error *error)
+{
+    if (!path)
+        return true;
+    origin->paths[file] = is_builtin(path) ? strdup(path) : realpath(path, NULL);
+    origin->checksums[file] = checksum;
+    return origin->paths[file] || fail_to_resolve(path, error);
+}
+
+/* Both are absolute. The result has a slash, which the name of a built-in set has not. */
+static char *relative_path(const char *path, nn_path from)
+{
+    char steps[2 * sizeof from.text] = "./", *result = NULL;
+    size_t length = strlen(from.text), ups = 0;
+    while (length > 1 && (strncmp(path, from.text, length) != 0 ||
+                          (path[length] != '/' && path[length] != '\0'))) {
+        memcpy(steps + 3 * ups++, "../", sizeof "../");
+        from = nn_folder_of(from.text);
+        length = strlen(from.text);
+    }
+    const char *rest = path + (length > 1 ? length : 0);
+    return asprintf(&result, "%s%s", steps, rest + (*rest == '/')) < 0 ? NULL : result;
+}
+
+bool make_paths_relative(meanflow_origin *origin, const char *folder, ad_error *error)
+{
+    nn_path from;
+    if (!realpath(folder, from.text))
+        return fail_to_resolve(folder, error);
+    for (char **path = origin->paths; path < origin->paths + MEANFLOW_FILES; path++) {
+        if (!*path || **path != '/')
+            continue;
+        char *relative = relative_path(*path, from);
+        if (!relative)
+            return ad_error_set(error, "out of memory for a path");
+        free(*path);
+        *path = relative;
+    }
+    return true;
+}
+
+nn_path find_file(const meanflow_origin *origin, int file, const char *folder)
+{
+    const char *stored = origin->paths[file] ? origin->paths[file] : "";
+    nn_path where = nn_file_in(folder, stored), full;
+    if (stored[0] == '/' || !strchr(stored, '/'))
+        snprintf(where.text, sizeof where.text, "%s", stored);
+    /* A teacher's checkpoint is known by its folder's name too. */
+    nn_path name =
+        nn_file_in(file == MEANFLOW_TEACHER_FILE ? nn_file_name(nn_folder_of(stored).text) : ".",
+                   nn_file_name(stored));
+    const nn_path places[] = {where, nn_file_in(folder, name.text),
+                              nn_file_in(nn_file_in(folder, "..").text, name.text), name};
+    for (int i = 0; strchr(stored, '/') && i < LENGTH(places); i++)
+        if (realpath(places[i].text, full.text))
+            return full;
+    return where;
+}
+
+bool is_unchanged(const meanflow_origin *origin, int file, const char *path, int64_t checksum,
+                  ad_error *error)
+{
+    return !origin->paths[file] || origin->checksums[file] == checksum ||
+           ad_error_set(error, "%s has changed since the run began; restore it, or train anew",
+                        path);
+}
+
+bool check_absolute_files(const meanflow_origin *origin, ad_error *error)
+{
+    for (int file = 0; file < MEANFLOW_FILES; file++) {
+        const char *path = origin->paths[file];
+        int64_t checksum = 0;
+        if (path && path[0] == '/' && nn_file_exists(path) &&
+            !(nn_checksum_of_file(path, &checksum, error) &&
+              is_unchanged(origin, file, path, checksum, error)))
+            return false;
+    }
+    return true;
+}

@@ -1,0 +1,21 @@
+/* The files that a run was made from: noting them, and finding them again. */
+#ifndef PROGRAM_ORIGIN_H
+#define PROGRAM_ORIGIN_H
+
+#include "common.h"
+
+/* With its absolute path. A NULL path is no file. */
+bool note_file(meanflow_origin *origin, int file, const char *path, int64_t checksum,
+               ad_error *error);
+/* Before the run is stored in this folder, which exists. */
+bool make_paths_relative(meanflow_origin *origin, const char *folder, ad_error *error);
+/* Where it was; failing that, under its name in the run's folder, beside it, or in the working
+ * folder. */
+nn_path find_file(const meanflow_origin *origin, int file, const char *folder);
+bool is_unchanged(const meanflow_origin *origin, int file, const char *path, int64_t checksum,
+                  ad_error *error);
+/* Fails if a file, such as the source of stored rows, is still at its absolute path but has
+ * changed. */
+bool check_absolute_files(const meanflow_origin *origin, ad_error *error);
+
+#endif

@@ -1,0 +1,78 @@
+#include "request.h"
+
+// clang-format off
+const nn_setting reading_options[] = {
+    {.name = "delimiter", .type = NN_TEXT, .argument = "NAME", .help = "of a text table: comma, semicolon, tab or space; found if not given"},
+    {.name = "decimal", .type = NN_TEXT, .argument = "NAME", .help = "its decimal mark: point or comma; found if not given"},
+    {.name = "header", .type = NN_TEXT, .argument = "LINE", .help = "the line of its column names, or none; found if not given"},
+    {.name = "first-row", .type = NN_TEXT, .argument = "LINE", .help = "where its rows begin, if notes follow the header"},
+    {.name = "last-row", .type = NN_TEXT, .argument = "LINE", .help = "where they end, if notes follow; if not given, at the end or above the totals"},
+    {.name = "missing", .type = NN_TEXT, .argument = "A,B,...", .once = true, .help = "the words for a missing value, or none; an empty cell always is one. NA, NaN, null and the like if not given"},
+    {NULL}};
+// clang-format on
+
+// clang-format off
+const nn_setting data_options[] = {
+    {.name = "manifold", .type = NN_TEXT, .argument = "NAME", .once = true, .help = "euclidean, sphere, torus, so3, se3, or a product such as sphere:lat,lon+euclidean:depth; euclidean if not given"},
+    {.name = "columns", .type = NN_TEXT, .argument = "A,B,...", .once = true, .help = "those to model, by name or number from 1; found by their usual names, or all numeric ones, if not given"},
+    {.name = "label", .type = NN_TEXT, .argument = "COLUMN|FILE", .once = true, .help = "classes to condition on; 'none' ignores those that come with images"},
+    {.name = "given", .type = NN_TEXT, .argument = "A,B,...", .once = true, .help = "real-valued columns to condition on"},
+    {.name = "positive", .type = NN_TEXT, .argument = "A,B,...", .once = true, .help = "columns that are above 0, and are modelled by their logarithm"},
+    {.name = "angles", .type = NN_TEXT, .argument = "UNIT", .help = "degrees or radians; needed where the values leave doubt"},
+    {.name = "quaternion", .type = NN_TEXT, .argument = "ORDER", .help = "wxyz or xyzw; needed where the names do not say"},
+    {.name = "channels", .type = NN_TEXT, .argument = "PLACE", .help = "first or last, in an array of images; needed where the shape does not say"},
+    {.name = "holdout", .type = NN_TEXT, .argument = "SHARE", .initial = "0.2", .help = "of the rows, half for validation and half for testing; 0 trains on every row"},
+    {.name = "split-seed", .type = NN_TEXT, .argument = "N", .initial = "0", .help = "of that split"},
+    {.name = "test", .type = NN_TEXT, .argument = "FILE", .once = true, .help = "your own test rows"},
+    {.name = "test-label", .type = NN_TEXT, .argument = "FILE", .once = true, .help = "their labels, if labels have a file"},
+    {NULL}};
+// clang-format on
+
+bool dialect_of(invocation *call, nn_dialect *d)
+{
+    const char *delimiter = option_text(call, "delimiter"), *decimal = option_text(call, "decimal");
+    d->delimiter = (char)(!delimiter                     ? 0
+                          : same(delimiter, "comma")     ? ','
+                          : same(delimiter, "semicolon") ? ';'
+                          : same(delimiter, "tab")       ? '\t'
+                                                         : ' ');
+    d->decimal = (char)(!decimal ? 0 : same(decimal, "comma") ? ',' : '.');
+    d->header_line = same(option_text(call, "header"), "none") ? -1 : 0;
+    d->first_line = d->last_line = 0;
+    d->missing = same(option_text(call, "missing"), "none") ? "" : option_text(call, "missing");
+    return (d->header_line < 0 || option_integer(call, "header", 1, INT32_MAX, &d->header_line)) &&
+           option_integer(call, "first-row", 1, INT32_MAX, &d->first_line) &&
+           option_integer(call, "last-row", 1, INT32_MAX, &d->last_line) &&
+           option_is_one_of(call, "delimiter", "comma|semicolon|tab|space") &&
+           option_is_one_of(call, "decimal", "point|comma");
+}
+
+bool dialect_of_every_row(invocation *call, nn_dialect *d)
+{
+    if (!dialect_of(call, d))
+        return false;
+    d->last_line = d->last_line > 0 ? d->last_line : INT64_MAX;
+    return true;
+}
+
+bool data_request_of(invocation *call, const char *path, data_request *request)
+{
+    *request = (data_request){
+        .main = {.path = path,
+                 .labels = option_text(call, "label"),
+                 .channels = option_text(call, "channels"),
+                 .columns = {.manifold = option_text(call, "manifold"),
+                             .columns = option_text(call, "columns"),
+                             .given = option_text(call, "given"),
+                             .positive = option_text(call, "positive"),
+                             .angles = option_text(call, "angles"),
+                             .quaternion = option_text(call, "quaternion"),
+                             .extensions = call->extensions}},
+        .test = {.path = option_text(call, "test"), .labels = option_text(call, "test-label")}};
+    return dialect_of(call, &request->main.dialect) && dialect_of(call, &request->test.dialect) &&
+           option_is_one_of(call, "angles", "degrees|radians") &&
+           option_is_one_of(call, "quaternion", "wxyz|xyzw") &&
+           option_is_one_of(call, "channels", "first|last") &&
+           option_real(call, "holdout", 0, 0.9, &request->holdout) &&
+           option_integer(call, "split-seed", 0, INT32_MAX, &request->split_seed);
+}

@@ -1,0 +1,215 @@
+/* Comparing a model with held-out rows, over many draws. */
+#include "keys.h"
+#include "small.h"
+
+enum { SCALE_ROWS = 1500, NEARNESS_TILE = 32 };
+
+/* Every source and every run is scored on the same draws. */
+static ad_key key_of_draw(int64_t draw)
+{
+    return ad_fold(ad_fold(ad_seed(0), KEY_METRICS), (uint64_t)draw);
+}
+
+/* `count` different rows, in random order. */
+static meanflow_rows fetch_sample(const meanflow_comparison *c, const meanflow_data *data,
+                                  int64_t count, ad_key key, ad_tape *tape)
+{
+    /* Floyd's sampling takes no memory for the rows that are left out. */
+    int64_t *rows = ad_tape_buffer(tape, (size_t)count * sizeof(int64_t));
+    for (int64_t i = 0; rows && i < count; i++) {
+        int64_t newest = data->rows - count + i, row = ad_random_index(key, i, newest + 1);
+        bool taken = false;
+        for (int64_t j = 0; j < i; j++)
+            taken |= rows[j] == row;
+        rows[i] = taken ? newest : row;
+    }
+    if (rows)
+        meanflow_shuffle(rows, count, count, ad_fold_name(key, "order"));
+    return meanflow_fetch(&c->model->domain, data, rows, count, tape, c->model->weights.dtype);
+}
+
+static int64_t draw_size(const meanflow_comparison *c)
+{
+    return least(c->rows, least(c->test.rows, c->training.rows));
+}
+
+static meanflow_rows fetch_test(const meanflow_comparison *c, ad_tape *tape)
+{
+    return fetch_sample(c, &c->test, draw_size(c), ad_fold(key_of_draw(0), KEY_FIT), tape);
+}
+
+static manifold compared_space(const meanflow_comparison *c, manifold factors[2])
+{
+    if (c->given_weight == 0)
+        return c->model->domain.space;
+    factors[0] = c->model->domain.space;
+    factors[0].weight = 1;
+    factors[1] = manifold_euclidean(c->model->domain.given);
+    factors[1].weight = c->given_weight;
+    return manifold_product(factors, 2);
+}
+
+static ad_tensor compared_points(const meanflow_comparison *c, meanflow_rows rows)
+{
+    return ad_concat(
+        (ad_tensor[]){rows.points, c->given_weight > 0 ? rows.condition.given : AD_NONE}, 2, 1);
+}
+
+static meanflow_rows draw_from(const meanflow_comparison *c, meanflow_source source,
+                               meanflow_sampling sampling, int64_t draw, ad_tape *tape)
+{
+    int64_t count = draw_size(c);
+    meanflow_rows rows = fetch_sample(c, &c->training, count, key_of_draw(draw), tape);
+    if (source == MEANFLOW_PRIOR)
+        rows.points = meanflow_noise(c->model, tape, key_of_draw(draw), count);
+    else if (source != MEANFLOW_TRAINING_ROWS)
+        rows.points =
+            meanflow_sample(c->model, tape, sampling, rows.condition, key_of_draw(draw), count);
+    if (source ==
+        MEANFLOW_SHUFFLED) /* the rows are in random order, so moving them by one will do */
+        rows.points = ad_concat(
+            (ad_tensor[]){ad_slice(rows.points, 0, 1, count - 1), ad_slice(rows.points, 0, 0, 1)},
+            2, 0);
+    return rows;
+}
+
+static bool has_rows(const meanflow_comparison *c, ad_error *error)
+{
+    return (draw_size(c) > 0 && c->draws > 0) ||
+           ad_error_set(error, "a comparison needs training rows, test rows and draws");
+}
+
+bool meanflow_choose_kernels(meanflow_comparison *c, bool pairs, ad_pool *pool, ad_error *error)
+{
+    ad_tape *tape = ad_pool_tape(pool, 0);
+    ad_tape_reset(tape);
+    const meanflow_domain *domain = &c->model->domain;
+    meanflow_rows rows =
+        fetch_sample(c, &c->training, least(SCALE_ROWS, c->training.rows), key_of_draw(-1), tape);
+    c->given_weight = 0;
+    if (pairs && domain->given > 0) {
+        manifold flat = manifold_euclidean(domain->given);
+        ad_mark mark = ad_tape_mark(tape);
+        double of_points =
+            ad_item(ad_mean_all(manifold_pairwise(&domain->space, rows.points, rows.points)));
+        double of_given = ad_item(
+            ad_mean_all(manifold_pairwise(&flat, rows.condition.given, rows.condition.given)));
+        ad_tape_release(mark, NULL, 0);
+        c->given_weight = of_points > 0 && of_given > 0 ? of_points / of_given : 1;
+    }
+    manifold factors[2], space = compared_space(c, factors);
+    ad_tensor points = manifold_embed(&space, compared_points(c, rows));
+    const manifold embedding = manifold_euclidean(ad_dim(points, 1));
+    const double gammas[] = {1, manifold_kernel_scale(&embedding, points, 0.3),
+                             manifold_kernel_scale(&embedding, points, 0.03)};
+    c->kernels.count = space.maps == manifold_torus(1).maps && space.point_size > 1 ? 6 : 3;
+    for (int i = 0; i < c->kernels.count; i++)
+        c->kernels.each[i] =
+            (manifold_kernel){gammas[i % 3], .marginal = i >= 3, .chordal = i % 3 > 0};
+    return ad_tape_ok(tape, error);
+}
+
+typedef struct {
+    const meanflow_comparison *comparison;
+    meanflow_source source;
+    meanflow_sampling sampling;
+    manifold space;
+    double within_test[MANIFOLD_MAX_KERNELS], (*mmd)[MANIFOLD_MAX_KERNELS];
+} scoring;
+
+static void prepare_test(void *context, ad_tape *tape, int64_t item)
+{
+    (void)item;
+    scoring *s = context;
+    const meanflow_comparison *c = s->comparison;
+    manifold_kernel_means(&s->space, &c->kernels, compared_points(c, fetch_test(c, tape)), AD_NONE,
+                          s->within_test);
+}
+
+static void score_draw(void *context, ad_tape *tape, int64_t draw)
+{
+    const scoring *s = context;
+    const meanflow_comparison *c = s->comparison;
+    ad_tensor x = compared_points(c, draw_from(c, s->source, s->sampling, draw, tape));
+    manifold_mmd_given(&s->space, &c->kernels, x, compared_points(c, fetch_test(c, tape)),
+                       s->within_test, s->mmd[draw]);
+}
+
+bool meanflow_compare(const meanflow_comparison *c, meanflow_source source,
+                      meanflow_sampling sampling, ad_pool *pool, meanflow_scores *scores,
+                      ad_error *error)
+{
+    if (!has_rows(c, error))
+        return false;
+    manifold factors[2];
+    scoring s = {c, source, sampling, compared_space(c, factors),
+                 .mmd = calloc((size_t)c->draws, sizeof *s.mmd)};
+    if (!s.mmd)
+        return ad_error_set(error, "out of memory for the draws");
+    bool ok = ad_pool_run(pool, prepare_test, &s, 1, error) &&
+              ad_pool_run(pool, score_draw, &s, c->draws, error);
+    *scores = (meanflow_scores){0};
+    for (int k = 0; k < c->kernels.count; k++) {
+        for (int i = 0; i < c->draws; i++)
+            scores->mean[k] += s.mmd[i][k] / c->draws;
+        for (int i = 0; i < c->draws; i++)
+            scores->deviation[k] = hypot(scores->deviation[k], (s.mmd[i][k] - scores->mean[k]) /
+                                                                   sqrt(fmax(1, c->draws - 1)));
+    }
+    free(s.mmd);
+    return ok;
+}
+
+/* ---- Nearness to training rows ---- */
+
+typedef struct {
+    const meanflow_comparison *comparison;
+    const meanflow_sampling *sampling;
+    int64_t members;
+    double *squared; /* [members, draw size]: each member searches a part of the training rows */
+} search;
+
+static void find_nearest(void *context, ad_tape *tape, int64_t member)
+{
+    const search *s = context;
+    const meanflow_comparison *c = s->comparison;
+    const meanflow_domain *domain = &c->model->domain;
+    ad_tensor x =
+        (s->sampling ? draw_from(c, MEANFLOW_SAMPLES, *s->sampling, 0, tape) : fetch_test(c, tape))
+            .points;
+    ad_tensor negated = ad_full(tape, ad_dtype_of(x), AD_SHAPE(1, ad_dim(x, 0)), -INFINITY);
+    ad_mark mark = ad_tape_mark(tape);
+    for (int64_t first = member * NEARNESS_TILE; first < c->training.rows;
+         first += s->members * NEARNESS_TILE) {
+        ad_tensor tile =
+            meanflow_fetch_range(domain, &c->training, first, NEARNESS_TILE, tape, ad_dtype_of(x))
+                .points;
+        negated =
+            ad_maximum(negated, ad_max(ad_neg(manifold_pairwise(&domain->space, tile, x)), 0));
+        ad_tape_release(mark, &negated, 1);
+    }
+    ad_read(ad_neg(negated), AD_F64, s->squared + member * draw_size(c), draw_size(c));
+}
+
+static int ascending(const void *a, const void *b)
+{
+    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
+bool meanflow_nearness(const meanflow_comparison *c, const meanflow_sampling *sampling,
+                       ad_pool *pool, double *median, ad_error *error)
+{
+    if (!has_rows(c, error))
+        return false;
+    int64_t count = draw_size(c), members = ad_pool_size(pool);
+    search s = {c, sampling, members, calloc((size_t)(members * count), sizeof(double))};
+    if (!s.squared)
+        return ad_error_set(error, "out of memory for the distances");
+    bool ok = ad_pool_run(pool, find_nearest, &s, members, error);
+    for (int64_t i = count; i < members * count; i++)
+        s.squared[i % count] = fmin(s.squared[i % count], s.squared[i]);
+    qsort(s.squared, (size_t)count, sizeof(double), ascending);
+    *median = sqrt(fabs(s.squared[count / 2]));
+    free(s.squared);
+    return ok;
+}

@@ -1,8 +1,0 @@
-#ifndef MEANFLOW_PROCESSORS_H
-#define MEANFLOW_PROCESSORS_H
-
-/* How many processors' worth of time a container allows; infinity if there is no limit.
- * `membership` is /proc/self/cgroup and `groups` is /sys/fs/cgroup. */
-double meanflow_processor_quota(const char *membership, const char *groups);
-
-#endif

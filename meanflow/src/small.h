@@ -1,0 +1,22 @@
+/* Shorthands for this module's own files. */
+#ifndef MEANFLOW_SMALL_H
+#define MEANFLOW_SMALL_H
+
+#include <dualtape/meanflow.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define LENGTH(array) ((int)(sizeof(array) / sizeof((array)[0])))
+
+static inline int64_t least(int64_t a, int64_t b)
+{
+    return a < b ? a : b;
+}
+
+static inline bool same(const char *a, const char *b)
+{
+    return a && b && strcmp(a, b) == 0;
+}
+
+#endif

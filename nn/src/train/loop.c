@@ -1,0 +1,75 @@
+/* The training loop: steps, the progress line, checkpoints and stopping. */
+#include "progress.h"
+
+/* A finite step can still leave weights that overflow. */
+static bool check_weights(nn_trainer *trainer, const nn_loop *loop, const nn_report *reports,
+                          bool *sound, ad_error *error)
+{
+    const ad_block weights = trainer->training.weights;
+    ad_tape *tape = nn_trainer_weights(trainer).tape;
+    *sound = isfinite(ad_block_dot(tape, weights, weights));
+    for (int i = 0; i < trainer->objective_count; i++)
+        *sound &= !reports[i].skipped;
+    if (!ad_tape_ok(tape, error))
+        return false;
+    return !*sound || !loop->before_save || loop->before_save(loop->context, sound, error);
+}
+
+static bool save_if_sound(nn_trainer *trainer, const nn_loop *loop, nn_position position,
+                          const nn_report *reports, bool is_last, ad_error *error)
+{
+    bool sound = false;
+    if (!check_weights(trainer, loop, reports, &sound, error))
+        return false;
+    trainer->diverged = !sound && is_last;
+    if (trainer->diverged)
+        return ad_error_set(error, "training diverged in its last step; try a lower rate");
+    return !sound || !loop->checkpoint ||
+           nn_checkpoint_save(loop->checkpoint, &trainer->optimiser, position, error);
+}
+
+static bool take_steps(nn_trainer *trainer, const nn_loop *loop, nn_position *position,
+                       nn_progress *progress, ad_error *error)
+{
+    const nn_training *t = &trainer->training;
+    nn_text remark = {""};
+    double last_saved = ad_clock();
+    for (bool is_last = position->step >= t->steps; !is_last;) {
+        nn_report reports[NN_MAX_OBJECTIVES];
+        const double began = ad_clock();
+        if (!nn_trainer_step(trainer, position->step + 1, reports, error))
+            return false;
+        position->step++;
+        position->seconds += ad_clock() - began;
+
+        double stops = loop->should_stop && loop->should_stop();
+        if (t->ranks.count > 1 && !t->ranks.sum(&stops, AD_F64, 1, error))
+            return false;
+        is_last = stops > 0 || position->step == t->steps;
+        if (t->ranks.rank > 0)
+            continue;
+        if (loop->after_step && !loop->after_step(loop->context, reports, &remark, error))
+            return false;
+        nn_progress_update(progress, position->step, reports, remark.text);
+        if (!is_last && ad_clock() - last_saved < (loop->save_every > 0 ? loop->save_every : 30))
+            continue;
+        if (!save_if_sound(trainer, loop, *position, reports, is_last, error))
+            return false;
+        last_saved = ad_clock();
+    }
+    return true;
+}
+
+bool nn_trainer_run(nn_trainer *trainer, const nn_loop *loop, ad_error *error)
+{
+    if (trainer->training.steps < 1)
+        return ad_error_set(error, "the training has no steps");
+    nn_position own = {0}, *position = loop->position ? loop->position : &own;
+    if (!loop->position && loop->checkpoint && nn_file_exists(loop->checkpoint) &&
+        !nn_checkpoint_load(loop->checkpoint, &trainer->optimiser, position, error))
+        return false;
+    nn_progress progress = nn_progress_begin(loop->progress, trainer, position->step);
+    bool ok = take_steps(trainer, loop, position, &progress, error);
+    nn_progress_end(&progress);
+    return ok;
+}

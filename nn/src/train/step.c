@@ -1,0 +1,258 @@
+/* One step. Each objective takes three jobs of the pool: differentiate the shards, sum the
+ * gradients, and update. In the last two, each thread works on its own part of the flat blocks. */
+#include "trainer.h"
+
+static const nn_objective *objective_of(const nn_trainer *trainer)
+{
+    return &trainer->training.objectives[trainer->objective];
+}
+
+/* ---- Differentiating ---- */
+
+typedef struct {
+    int64_t first, count;
+} span;
+
+/* One of `parts` nearly equal parts. */
+static span part_of_span(span whole, int64_t part, int64_t parts)
+{
+    int64_t start = whole.count * part / parts;
+    return (span){whole.first + start, whole.count * (part + 1) / parts - start};
+}
+
+static nn_batch batch_for(const nn_trainer *trainer, ad_tape *tape, span rows)
+{
+    const nn_training *t = &trainer->training;
+    ad_key key = ad_fold(ad_fold_name(ad_seed(t->seed), "steps"),
+                         (uint64_t)(trainer->step * NN_MAX_OBJECTIVES + trainer->objective));
+    return (nn_batch){
+        .tape = tape,
+        .weights = {.tape = tape, .block = t->weights, .recompute = t->recompute},
+        .frozen = {.tape = tape, .block = t->weights, .frozen = true, .recompute = t->recompute},
+        .average = {.tape = tape,
+                    .block = t->average.memory ? t->average : t->weights,
+                    .frozen = true},
+        .teacher = {.tape = tape, .block = t->teacher, .frozen = true},
+        .step = trainer->step,
+        .first = rows.first,
+        .count = rows.count,
+        .key = ad_skip_rows(key, rows.first),
+        .context = t->context};
+}
+
+/* A shard's share of the mean over the batch. */
+static ad_tensor share_of_mean(const nn_trainer *trainer, const nn_batch *batch, ad_tensor losses,
+                               double factor)
+{
+    const nn_objective *objective = objective_of(trainer);
+    bool is_mean = objective->couples_rows && ad_count(losses) == 1;
+    if (ad_tape_of(losses) != batch->tape || (ad_count(losses) != batch->count && !is_mean))
+        return ad_fail(batch->tape, "the objective %s must give one loss for each row",
+                       objective->name);
+    double rows_each = is_mean ? (double)batch->count : 1;
+    return ad_scale(ad_sum_all(losses), factor * rows_each / (double)trainer->training.batch);
+}
+
+static void differentiate_shard(nn_trainer *trainer, int thread, ad_tape *tape, span rows)
+{
+    const nn_objective *objective = objective_of(trainer);
+    ad_tape_reset(tape);
+    const nn_batch batch = batch_for(trainer, tape, rows);
+    const nn_loss loss = objective->function(&batch);
+    if (!ad_is_none(loss.second) && !objective->has_second)
+        ad_fail(tape, "the objective %s may give a second loss only with has_second",
+                objective->name);
+
+    ad_tensor scaled = share_of_mean(trainer, &batch, loss.rows, objective->scale);
+    ad_sums_add(trainer->sums, thread, FIRST, scaled);
+    if (objective->has_second && !ad_is_none(loss.second))
+        ad_sums_add(trainer->sums, thread, SECOND,
+                    share_of_mean(trainer, &batch, loss.second, objective->scale));
+    double share = ad_item(scaled) / objective->scale, *means = trainer->states[thread].means;
+    means[LOSS] += share;
+    means[FIGURE] +=
+        ad_is_none(loss.figure) ? share : ad_item(share_of_mean(trainer, &batch, loss.figure, 1));
+}
+
+/* Cuts this thread's share of the rows into nearly equal shards of whole groups. */
+static void differentiate_rows(nn_trainer *trainer, int thread, ad_tape *tape, span rows)
+{
+    const nn_training *t = &trainer->training;
+    if (rows.count == 0)
+        return;
+    const int64_t group =
+        objective_of(trainer)->couples_rows ? rows.count : objective_of(trainer)->multiple;
+    const span of_rank = part_of_span((span){0, rows.count / group}, t->ranks.rank, t->ranks.count);
+    const span groups = part_of_span(of_rank, thread, trainer->threads);
+    const int64_t most = t->shard > group ? t->shard / group : 1,
+                  shards = (groups.count + most - 1) / most;
+    for (int64_t i = 0; i < shards && !ad_tape_error(tape); i++) {
+        span shard = part_of_span(groups, i, shards);
+        differentiate_shard(trainer, thread, tape,
+                            (span){rows.first + shard.first * group, shard.count * group});
+    }
+}
+
+static void differentiate(void *context, ad_tape *tape, int64_t thread)
+{
+    nn_trainer *trainer = context;
+    const int64_t split = objective_of(trainer)->split;
+    trainer->states[thread] = (thread_state){0};
+    differentiate_rows(trainer, (int)thread, tape, (span){0, split});
+    differentiate_rows(trainer, (int)thread, tape, (span){split, trainer->training.batch - split});
+}
+
+/* ---- Summing ---- */
+
+static ad_block part_of_gradient(const nn_trainer *trainer, int which, int64_t thread)
+{
+    return ad_block_part(trainer->gradients[which], (int)thread, trainer->threads);
+}
+
+/* Within this thread's part, zeroes the gradient by parameters that the objective does not move. */
+static void drop_other_gradients(const nn_trainer *trainer, ad_tape *tape, int which,
+                                 int64_t thread)
+{
+    const nn_parameters *parameters = trainer->training.parameters;
+    const ad_block whole = trainer->gradients[which],
+                   part = part_of_gradient(trainer, which, thread);
+    const int64_t first =
+        ((char *)part.memory - (char *)whole.memory) / (int64_t)ad_dtype_size(whole.dtype);
+    for (int i = 0; i < parameters->count; i++) {
+        if (trainer->moved_by[i] == trainer->objective)
+            continue;
+        const nn_parameter *p = &parameters->entries[i].parameter;
+        int64_t start = p->offset > first ? p->offset : first;
+        int64_t end = least(p->offset + ad_shape_count(p->shape), first + part.count);
+        if (start < end)
+            ad_block_fill(tape, ad_block_slice(whole, start, end - start), 0);
+    }
+}
+
+static void measure(void *context, ad_tape *tape, int64_t thread)
+{
+    nn_trainer *trainer = context;
+    double *products = trainer->states[thread].products;
+    ad_block first = part_of_gradient(trainer, FIRST, thread),
+             second = part_of_gradient(trainer, SECOND, thread);
+    products[0] = ad_block_dot(tape, first, first);
+    if (objective_of(trainer)->has_second) {
+        products[1] = ad_block_dot(tape, first, second);
+        products[2] = ad_block_dot(tape, second, second);
+    }
+}
+
+static void gather(void *context, ad_tape *tape, int64_t thread)
+{
+    nn_trainer *trainer = context;
+    ad_sums_gather(trainer->sums, (int)thread, tape);
+    for (int which = 0; which <= (int)objective_of(trainer)->has_second; which++)
+        drop_other_gradients(trainer, tape, which, thread);
+    if (trainer->training.ranks.count == 1)
+        measure(context, tape, thread);
+}
+
+static bool on_each_thread(nn_trainer *trainer, ad_job job, ad_error *error)
+{
+    return ad_pool_run(trainer->training.pool, job, trainer, trainer->threads, error);
+}
+
+static bool sum_over_ranks(nn_trainer *trainer, double means[MEANS], ad_error *error)
+{
+    const nn_ranks *ranks = &trainer->training.ranks;
+    for (int which = 0; which <= (int)objective_of(trainer)->has_second; which++) {
+        ad_block block = trainer->gradients[which];
+        if (!ad_block_read(block, trainer->exchange, error) ||
+            !ranks->sum(trainer->exchange, block.dtype, block.count, error) ||
+            !ad_block_write(block, trainer->exchange, error))
+            return false;
+    }
+    return ranks->sum(means, AD_F64, MEANS, error) && on_each_thread(trainer, measure, error);
+}
+
+void nn_pcgrad(const double products[3], double factors[2])
+{
+    /* In a conflict, each gradient loses its part along the other. */
+    bool conflict = products[1] < 0;
+    factors[0] = conflict ? 1 - products[1] / products[0] : 1;
+    factors[1] = conflict ? 1 - products[1] / products[2] : 1;
+}
+
+static void join_gradients(void *context, ad_tape *tape, int64_t thread)
+{
+    const nn_trainer *trainer = context;
+    ad_block_mix_and_zero(tape, part_of_gradient(trainer, FIRST, thread), trainer->pcgrad[0],
+                          part_of_gradient(trainer, SECOND, thread), trainer->pcgrad[1]);
+}
+
+bool nn_trainer_gradient(nn_trainer *trainer, int objective, int64_t step, nn_report *report,
+                         ad_error *error)
+{
+    if (objective < 0 || objective >= trainer->objective_count)
+        return ad_error_set(error, "there is no objectives[%d]", objective);
+    trainer->objective = objective;
+    trainer->step = step;
+    if (!ad_sums_run(trainer->sums, differentiate, trainer, error) ||
+        !on_each_thread(trainer, gather, error))
+        return false;
+    double means[MEANS] = {0}, products[3] = {0}, *f = trainer->pcgrad;
+    for (int i = 0; i < trainer->threads; i++)
+        for (int j = 0; j < MEANS; j++)
+            means[j] += trainer->states[i].means[j];
+    if (trainer->training.ranks.count > 1 && !sum_over_ranks(trainer, means, error))
+        return false;
+    for (int i = 0; i < trainer->threads; i++)
+        for (int j = 0; j < 3; j++)
+            products[j] += trainer->states[i].products[j];
+
+    nn_pcgrad(products, f);
+    double squared_norm =
+        f[0] * f[0] * products[0] + 2 * f[0] * f[1] * products[1] + f[1] * f[1] * products[2];
+    const double limit = objective_of(trainer)->limit;
+    bool is_sound = isfinite(means[LOSS] + means[FIGURE]) && (limit == 0 || means[FIGURE] < limit);
+    trainer->norm = is_sound ? sqrt(fabs(squared_norm)) : NAN;
+    if (report)
+        *report = (nn_report){
+            .loss = means[LOSS],
+            .figure = means[FIGURE],
+            .gradient_norm = trainer->norm,
+            .cosine = products[2] > 0 ? products[1] / sqrt(products[0] * products[2]) : NAN,
+            .skipped = !isfinite(trainer->norm)};
+    return !objective_of(trainer)->has_second || on_each_thread(trainer, join_gradients, error);
+}
+
+/* ---- Updating ---- */
+
+static void update(void *context, ad_tape *tape, int64_t thread)
+{
+    const nn_trainer *trainer = context;
+    for (int g = 0; g < trainer->group_count; g++) {
+        const nn_parameter_group *group = &trainer->training.groups[g];
+        if (!group->frozen && group->objective == trainer->objective)
+            nn_optimiser_step_part(&trainer->groups[g], tape,
+                                   trainer->step / objective_of(trainer)->every, trainer->norm,
+                                   (int)thread, trainer->threads);
+    }
+}
+
+bool nn_trainer_step(nn_trainer *trainer, int64_t step, nn_report *reports, ad_error *error)
+{
+    for (int i = 0; i < trainer->objective_count; i++) {
+        nn_report unwanted, *report = reports ? &reports[i] : &unwanted;
+        *report = (nn_report){.rested = true};
+        if (step % trainer->training.objectives[i].every != 0)
+            continue;
+        if (!nn_trainer_gradient(trainer, i, step, report, error))
+            return false;
+        if (!on_each_thread(trainer, update, error)) {
+            trainer->diverged = report->skipped;
+            return false;
+        }
+    }
+    return true;
+}
+
+bool nn_trainer_diverged(const nn_trainer *trainer)
+{
+    return trainer->diverged;
+}

@@ -1,0 +1,44 @@
+/* What the trainer's files share. */
+#ifndef NN_TRAINER_H
+#define NN_TRAINER_H
+
+#include "small.h"
+
+enum { LOSS, FIGURE, MEANS };
+enum { FIRST, SECOND };
+
+/* What one thread has found in this step. */
+typedef struct {
+    double means[MEANS];
+    double products[3]; /* first.first, first.second and second.second, over its part of the
+                           gradients */
+    char padding[64];   /* threads write at once, so they must not share cache lines */
+} thread_state;
+
+struct nn_trainer {
+    nn_training training; /* with its defaults filled in */
+    int threads, objective_count, group_count;
+    bool owns_pool, owns_weights;
+    void *context; /* the copy, if there is one */
+
+    nn_optimiser optimiser;             /* owns the gradient and the moments */
+    nn_optimiser groups[NN_MAX_GROUPS]; /* views of it, each with its own settings and members */
+    int64_t skipped_in_a_row[NN_MAX_GROUPS];
+    bool *members;                     /* [groups, parameters] */
+    int *moved_by;                     /* [parameters]: the objective, or -1 */
+    ad_block gradients[AD_MAX_TOTALS]; /* FIRST is the optimiser's; SECOND is empty unless needed */
+    ad_sums *sums;
+    void *exchange; /* a block's worth of host memory, for the ranks' sum */
+    thread_state *states;
+
+    /* The step at hand. */
+    int objective;
+    int64_t step;
+    double norm, pcgrad[2];
+    bool diverged;
+};
+
+/* Whether its settings make sense for its weights. */
+bool nn_optimiser_check(const nn_optimiser *optimiser, ad_error *error);
+
+#endif
