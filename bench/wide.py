@@ -57,7 +57,7 @@ def peak_mib(status: Path) -> float:
 def report(name: str, table: Table) -> None:
     samples, seconds, peak = train_and_sample(table)
     ratios = samples.std(axis=0) / table.std(axis=0)
-    ours, real = np.corrcoef(samples.T), np.corrcoef(table.T)
+    ours, real = np.asarray(np.corrcoef(samples.T)), np.asarray(np.corrcoef(table.T))
     errors = np.abs(ours - real)
     independent = np.abs(real - np.eye(len(real))).mean()
     print(

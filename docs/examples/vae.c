@@ -39,7 +39,7 @@ static ad_tensor decode(const vae *v, nn_weights w, ad_tensor z)
 /* The negative evidence lower bound, up to a constant, for pixels with normal noise. */
 static nn_loss bound(const nn_batch *batch)
 {
-    const double noise_variance = 0.1;
+    const double noise_variance = 0.4;
     const vae *v = batch->context;
     const nn_weights w = batch->weights;
     const ad_shape rows = AD_SHAPE(batch->count, -1);

@@ -1,6 +1,6 @@
 #include "support.h"
 
-#include <dualtape/nn.h>
+#include <dualtape/nn/io.h>
 #include <signal.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -91,4 +91,20 @@ TEST(writing_through_a_link_keeps_the_link)
     ASSERT_OK(nn_save("link", &parameters, &(nn_group){"new.", saved}, 1, NULL, &error) &&
               load("w.safetensors", "new."));
     finish();
+}
+
+TEST(a_tensor_comes_back_from_an_array_and_from_a_table)
+{
+    ad_tensor x = ad_normal(tape, ad_seed(0), AD_F64, AD_SHAPE(5, 2));
+    nn_table table = {0};
+    ASSERT_OK(nn_write_npy("x.npy", x, &error) &&
+              nn_write_csv("x.csv", x, (const char *[]){"=a", "b,c"}, &error) &&
+              nn_table_read(&table, "x.csv", (nn_dialect){0}, &error));
+    ASSERT_CLOSE(nn_read_array(tape, "x.npy", AD_F64), x, 0);
+    ASSERT_CLOSE(nn_table_tensor(&table, tape, AD_F64), x, 0);
+    ck_assert_str_eq(table.names[0], "=a");
+    ck_assert_str_eq(table.names[1], "b,c");
+    nn_table_destroy(&table);
+    nn_read_array(tape, "x.csv", AD_F64);
+    ASSERT_TAPE_ERROR("x.csv");
 }

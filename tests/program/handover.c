@@ -53,3 +53,16 @@ TEST(replacing_a_run_of_format_1_removes_its_rows)
     RUNS("cp -r \"$TEST_SOURCES/stored/format-1\" run && meanflow train spiral --out run "
          "--overwrite " TINY " && test ! -e run/rows.safetensors");
 }
+
+TEST(other_data_is_never_taken_for_the_runs_own)
+{
+    RUNS("meanflow train clusters --out builtin " TINY);
+    FAILS(1, "not trained on checkerboard", "meanflow train --resume builtin --data checkerboard");
+    train_in_project("");
+    FAILS(1, "not trained on clusters", "meanflow plot project/runs/a --data clusters -o a.png");
+    RUNS("meanflow eval project/runs/a " SCORES
+         " >before && meanflow eval project/runs/a --data project/data/t.txt " SCORES
+         " | cmp - before");
+    RUNS("mv project/data/t.txt project/runs/a && seq 9 >t.txt && meanflow eval "
+         "project/runs/a " SCORES " | cmp - before");
+}

@@ -37,7 +37,13 @@ typedef struct {
 bool train_model(invocation *call, training_plan plan);
 /* Fails unless the plan would begin the very run that its folder holds. */
 bool check_same_training(invocation *call, training_plan plan);
-/* What `eval --json` prints for the run in this folder; NULL on failure. */
-json_t *evaluate(invocation *call, const char *folder);
+
+typedef struct {
+    const char *folder;
+    const char *data; /* where the run's data is now; NULL to look for it */
+} run_location;
+
+/* What `eval --json` prints; NULL on failure. */
+json_t *evaluate(invocation *call, run_location at);
 
 #endif

@@ -1,5 +1,6 @@
 /* Trains and evaluates every case on every data set. */
 #include "commands.h"
+#include "data/origin.h"
 #include "defaults.h"
 #include "evaluation.h"
 #include "log.h"
@@ -172,15 +173,9 @@ static json_t *describe_evaluation(const trial *t)
     for (int i = 0; i < eval->line.count; i++)
         json_array_append_new(description, json_pack("[s, s]", eval->line.given[i].setting->name,
                                                      nn_printable(eval->line.given[i].value).text));
-    for (int i = 0; i < LENGTH(paths); i++) {
-        nn_images images = {.ignores = is_preview_of_a_run};
-        if (paths[i] && nn_is_folder(paths[i]))
-            nn_images_read(&images, paths[i], NULL, NULL);
-        else if (paths[i])
-            nn_checksum_of_file(paths[i], &images.checksum, NULL);
-        json_array_append_new(description, json_integer(images.checksum));
-        nn_images_destroy(&images);
-    }
+    for (int i = 0; i < LENGTH(paths); i++)
+        json_array_append_new(description,
+                              json_integer(paths[i] ? checksum_of_data(paths[i]) : -1));
     return description;
 }
 
@@ -192,7 +187,8 @@ static bool evaluate_once(trial *t)
         json_decref(description);
         return true;
     }
-    json_t *report = evaluate(&t->eval, t->folder.text);
+    json_t *report =
+        evaluate(&t->eval, (run_location){.folder = t->folder.text, .data = t->plan.data});
     json_decref(t->stored);
     t->stored = json_pack("{s:o, s:o}", "eval", description, "report", report);
     return t->stored && add_training_results(t, report) && may_write_record(t) &&

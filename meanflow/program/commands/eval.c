@@ -1,5 +1,6 @@
 #include "commands.h"
 #include "data/given.h"
+#include "data/origin.h"
 #include "evaluation.h"
 #include "images/quality.h"
 
@@ -42,27 +43,33 @@ static bool choose_samplings(invocation *call, evaluation *e)
 
 /* Finds the run's own data and the rows to test on. The file of --data may be either. Without the
  * run's own data, the test rows stand in for the training rows. */
-static bool choose_rows(invocation *call, session *s, const char *folder, source_options file,
+static bool choose_rows(invocation *call, session *s, run_location at, source_options file,
                         source *own_test, evaluation *e)
 {
-    dataset *data = &s->data;
-    data->skips_test_file = file.path != NULL;
-    e->has_training = dataset_load(data, &s->run, folder, NULL, e->error);
-    if (!e->has_training && file.path) {
-        dataset_destroy(data);
-        e->has_training = dataset_load(data, &s->run, folder, file.path, NULL);
-        if (e->has_training) {
-            say("%s is the run's own data, so its held-out rows are tested", file.path);
-            file.path = NULL;
-        }
+    const meanflow_origin *origin = &s->run.origin;
+    const int part = option_given(call, "validation") ? MEANFLOW_VALIDATION : MEANFLOW_TEST;
+    if (file.path && checksum_of_data(file.path) == origin->checksums[MEANFLOW_DATA_FILE]) {
+        at.data = file.path;
+        file.path = origin->rows[part] > 0 ? NULL : file.path;
+        say("%s is the run's own data, so %s rows are tested", at.data,
+            file.path ? "its training" : "the held-out");
     }
+    if (file.path && part == MEANFLOW_VALIDATION)
+        return misuse(call, "--validation tests the run's own rows, so it takes no other --data");
+    if (!file.dialect.missing)
+        file.dialect.missing = origin->dialect.missing;
+    dataset *data = &s->data;
+    data->skips_test_file = file.path || part == MEANFLOW_VALIDATION;
+    e->has_training = dataset_load(data, &s->run, at.folder, at.data, e->error);
     e->training = data->parts[MEANFLOW_TRAINING];
-    e->test = data->parts[option_given(call, "validation") ? MEANFLOW_VALIDATION : MEANFLOW_TEST];
+    e->test = data->parts[part];
     if (!file.path)
         return e->has_training;
     if (!e->has_training) {
-        say("the training data is not at hand, so the floors and the nearest training row are left "
-            "out");
+        say("%s", e->error->message);
+        say("so the floors and the nearest training row are left out, and the other figures take "
+            "their scales from %s",
+            file.path);
         dataset_destroy(data);
         data->domain = s->run.model->domain;
         own_test = &data->main;
@@ -76,8 +83,7 @@ static bool choose_rows(invocation *call, session *s, const char *folder, source
     return true;
 }
 
-static bool measure(invocation *call, session *s, const char *folder, source *own_test,
-                    evaluation *e)
+static bool measure(invocation *call, session *s, run_location at, source *own_test, evaluation *e)
 {
     bool images = s->run.schema.image.shape.rank > 0;
     source_options file = {.path = option_text(call, "data"), .labels = option_text(call, "label")};
@@ -89,7 +95,7 @@ static bool measure(invocation *call, session *s, const char *folder, source *ow
                       .guard = call->guard};
     if (!dialect_of(call, &file.dialect) || !option_integer(call, "draws", 1, 100000, &e->draws) ||
         !option_integer(call, "rows", 2, 50000, &e->rows) || !choose_samplings(call, e) ||
-        !choose_rows(call, s, folder, file, own_test, e))
+        !choose_rows(call, s, at, file, own_test, e))
         return false;
     if (e->test.rows == 0)
         return ad_error_set(call->error,
@@ -102,13 +108,13 @@ static bool measure(invocation *call, session *s, const char *folder, source *ow
            evaluate_speed(e);
 }
 
-json_t *evaluate(invocation *call, const char *folder)
+json_t *evaluate(invocation *call, run_location at)
 {
     session s = {0};
     source own_test = {0};
     evaluation e = {0};
     json_t *report = NULL;
-    if (session_open(&s, call, folder) && measure(call, &s, folder, &own_test, &e)) {
+    if (session_open(&s, call, at.folder) && measure(call, &s, at, &own_test, &e)) {
         report = json_pack(
             "{s:s, s:s, s:I, s:f, s:I, s:I, s:O}", "method", s.run.model->settings.method,
             "sampler", e.samplings[0].sampler->name, "steps", (json_int_t)s.run.step, "seconds",
@@ -175,7 +181,7 @@ static void print_report(const json_t *report)
 
 static bool run(invocation *call)
 {
-    json_t *report = evaluate(call, call->line.operands[0]);
+    json_t *report = evaluate(call, (run_location){.folder = call->line.operands[0]});
     bool ok = report != NULL;
     if (ok && option_given(call, "json")) {
         json_dumpf(report, stdout, JSON_INDENT(1) | JSON_REAL_PRECISION(6));

@@ -36,7 +36,7 @@ static bool run(invocation *call)
     const char *path = option_text(call, "out");
     if (!is_picture(path))
         return misuse(call, "plot needs -o FILE, ending in .png, .svg or .pdf");
-    session s = {0};
+    session s = {.data.skips_test_file = true};
     training_log log = {0};
     meanflow_sampling sampling;
     int64_t count = 0;

@@ -59,6 +59,17 @@ static bool open_teacher(training *t, const char *folder)
     if (!meanflow_run_load(&t->teacher, folder, call->extensions, t->device, call->error))
         return ad_error_prefix(call->error, "cannot open the teacher");
     t->run.model->teacher = t->teacher.model;
+    const meanflow_origin *own = &t->run.origin, *other = &t->teacher.origin;
+    if (t->teacher.model->settings.prior != t->run.model->settings.prior)
+        return ad_error_set(call->error,
+                            "the teacher %s has another --prior, so it starts from other noise",
+                            folder);
+    if (own->split_seed != other->split_seed ||
+        own->rows[MEANFLOW_TRAINING] != other->rows[MEANFLOW_TRAINING])
+        return ad_error_set(call->error,
+                            "the teacher %s was trained on other data or another split, and may "
+                            "know the held-out rows",
+                            folder);
     return meanflow_schema_equal(&t->run.schema, &t->teacher.schema) ||
            ad_error_set(call->error,
                         "the teacher %s was trained on other data, or other columns of it", folder);
@@ -210,6 +221,7 @@ static bool resume(training *t)
         return false;
     if (t->run.origin.paths[MEANFLOW_TEACHER_FILE] && !reopen_teacher(t))
         return false;
+    t->data.skips_test_file = true;
     return dataset_load(&t->data, &t->run, folder, t->plan.data, error) &&
            create_trainer(t, threads) &&
            nn_checkpoint_load(checkpoint_of(t).text, nn_trainer_optimiser(t->trainer), &t->position,

@@ -139,18 +139,24 @@ static bool reopen_as_set(source *s, const meanflow_run *run, const char *folder
     const meanflow_origin *origin = &run->origin;
     const nn_path path = find_file(origin, file, folder),
                   labels = find_file(origin, file + 1, folder);
-    const source_options options = {.path = moved_to ? moved_to : path.text,
-                                    .labels = origin->paths[file + 1] ? labels.text : NULL,
-                                    .dialect = origin->dialect,
-                                    .is_training_file = file == MEANFLOW_DATA_FILE};
+    source_options options = {.path = moved_to ? moved_to : path.text,
+                              .labels = origin->paths[file + 1] ? labels.text : NULL,
+                              .dialect = origin->dialect,
+                              .is_training_file = file == MEANFLOW_DATA_FILE};
+    if (!options.is_training_file)
+        options.dialect.last_line = 0;
+    if (is_builtin(options.path) && !same(options.path, origin->paths[file]))
+        return ad_error_set(error, "the run was not trained on %s", options.path);
     if (!is_builtin(options.path) && !nn_file_exists(options.path))
         return ad_error_set(error,
                             "the run needs its data, which is no longer at %s; put it beside the "
                             "run, or name it with --data",
                             options.path);
+    /* A change explains a failure to read better than the failure does. */
     bool ok = source_open(s, &run->schema, &run->model->domain, &options, error);
-    return (s->checksum == 0 || is_unchanged(origin, file, options.path, s->checksum, error)) &&
-           ok && is_unchanged(origin, file + 1, labels.text, s->label_checksum, error);
+    if ((ok || s->checksum != 0) && !is_unchanged(origin, file, options.path, s->checksum, error))
+        return false;
+    return ok && is_unchanged(origin, file + 1, labels.text, s->label_checksum, error);
 }
 
 /* For images of format 1, the checksum tells which reading of the files the run was trained on. */
@@ -161,7 +167,8 @@ static bool reopen(source *s, const meanflow_run *run, const char *folder, int f
         return true;
     source_destroy(s);
     *s = (source){.images.as_in_0_1 = true};
-    return run->format == 1 && reopen_as_set(s, run, folder, file, moved_to, NULL);
+    return run->format == 1 && run->schema.column_count == 0 &&
+           reopen_as_set(s, run, folder, file, moved_to, NULL);
 }
 
 bool dataset_load(dataset *data, const meanflow_run *run, const char *folder, const char *moved_to,

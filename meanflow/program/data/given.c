@@ -22,7 +22,7 @@ void mention_unseen_conditions(const meanflow_schema *schema, const float *given
             float value = given[i * schema->given + j];
             outside += value < column->low - margin || value > column->high + margin;
         }
-        if (outside > 0)
+        if (outside > 0 && column->high > column->low)
             say("%s: in %lld of %lld rows, %s lies outside the range that training saw, about %.4g "
                 "to "
                 "%.4g; the model can only guess there",

@@ -1,5 +1,6 @@
 #include "origin.h"
 #include "builtin.h"
+#include "run_folder.h"
 
 #include <errno.h>
 
@@ -50,6 +51,16 @@ bool make_paths_relative(meanflow_origin *origin, const char *folder, ad_error *
     return true;
 }
 
+int64_t checksum_of_data(const char *path)
+{
+    nn_images images = {.ignores = is_preview_of_a_run};
+    bool ok = nn_is_folder(path) ? nn_images_read(&images, path, NULL, NULL)
+                                 : nn_checksum_of_file(path, &images.checksum, NULL);
+    const int64_t checksum = ok ? images.checksum : -1;
+    nn_images_destroy(&images);
+    return checksum;
+}
+
 nn_path find_file(const meanflow_origin *origin, int file, const char *folder)
 {
     const char *stored = origin->paths[file] ? origin->paths[file] : "";
@@ -60,11 +71,20 @@ nn_path find_file(const meanflow_origin *origin, int file, const char *folder)
     nn_path name =
         nn_file_in(file == MEANFLOW_TEACHER_FILE ? nn_file_name(nn_folder_of(stored).text) : ".",
                    nn_file_name(stored));
-    const nn_path places[] = {where, nn_file_in(folder, name.text),
+    if (!strchr(stored, '/'))
+        return where;
+    if (realpath(where.text, full.text))
+        return full;
+    const nn_path places[] = {nn_file_in(folder, name.text),
                               nn_file_in(nn_file_in(folder, "..").text, name.text), name};
-    for (int i = 0; strchr(stored, '/') && i < LENGTH(places); i++)
-        if (realpath(places[i].text, full.text))
-            return full;
+    /* Failing a match, the first of that name, which is then reported as changed. */
+    for (int i = LENGTH(places) - 1; i >= 0; i--) {
+        if (!realpath(places[i].text, full.text))
+            continue;
+        where = full;
+        if (checksum_of_data(full.text) == origin->checksums[file])
+            break;
+    }
     return where;
 }
 

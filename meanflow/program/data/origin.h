@@ -9,6 +9,8 @@ bool note_file(meanflow_origin *origin, int file, const char *path, int64_t chec
                ad_error *error);
 /* Before the run is stored in this folder, which exists. */
 bool make_paths_relative(meanflow_origin *origin, const char *folder, ad_error *error);
+/* Of a file, or a folder of images; -1 if it cannot be read. */
+int64_t checksum_of_data(const char *path);
 /* Where it was; failing that, under its name in the run's folder, beside it, or in the working
  * folder. */
 nn_path find_file(const meanflow_origin *origin, int file, const char *folder);

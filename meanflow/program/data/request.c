@@ -69,8 +69,11 @@ bool data_request_of(invocation *call, const char *path, data_request *request)
                              .quaternion = option_text(call, "quaternion"),
                              .extensions = call->extensions}},
         .test = {.path = option_text(call, "test"), .labels = option_text(call, "test-label")}};
-    return dialect_of(call, &request->main.dialect) && dialect_of(call, &request->test.dialect) &&
-           option_is_one_of(call, "angles", "degrees|radians") &&
+    if (!dialect_of(call, &request->main.dialect))
+        return false;
+    request->test.dialect = request->main.dialect;
+    request->test.dialect.last_line = 0; /* the files share a layout, but not a length */
+    return option_is_one_of(call, "angles", "degrees|radians") &&
            option_is_one_of(call, "quaternion", "wxyz|xyzw") &&
            option_is_one_of(call, "channels", "first|last") &&
            option_real(call, "holdout", 0, 0.9, &request->holdout) &&

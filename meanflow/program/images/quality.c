@@ -189,6 +189,10 @@ bool evaluate_images(const evaluation *e, dataset *data, const char *labels,
         training.labels = data->main.all.labels;
         test.labels = test.source == training.source ? training.labels : NULL;
     }
+    if (ok && !e->has_training && classifier_path && !nn_file_exists(classifier_path))
+        ok = ad_error_set(e->error,
+                          "%s does not exist, and the images to train it on are not at hand",
+                          classifier_path);
     nn_path cached;
     ok = ok && (classifier_path || cached_path(e, data, &cached));
     const char *path = classifier_path ? classifier_path : cached.text;

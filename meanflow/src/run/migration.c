@@ -16,11 +16,8 @@ static bool from_1_to_2(json_t *root)
                                     json_pack("{s:s, s:i, s:f, s:s}", "encoding", "image",
                                               "columns", 0, "weight", 1.0, "space", "")) == 0;
     size_t i;
-    json_array_foreach (json_object_get(schema, "columns"), i, column) {
-        const double deviations = 4;
-        ok &= json_object_update_new(
-                  column, json_pack("{s:f, s:f}", "low", -deviations, "high", deviations)) == 0;
-    }
+    json_array_foreach (json_object_get(schema, "columns"), i, column)
+        ok &= json_object_update_new(column, json_pack("{s:f, s:f}", "low", 0.0, "high", 0.0)) == 0;
     return ok;
 }
 

@@ -21,9 +21,11 @@ static bool save_if_sound(nn_trainer *trainer, const nn_loop *loop, nn_position 
     bool sound = false;
     if (!check_weights(trainer, loop, reports, &sound, error))
         return false;
-    trainer->diverged = !sound && is_last;
+    trainer->diverged = !sound && position.step == trainer->training.steps;
     if (trainer->diverged)
         return ad_error_set(error, "training diverged in its last step; try a lower rate");
+    if (!sound && is_last)
+        return ad_error_set(error, "stopped at a step that was skipped; the last checkpoint stays");
     return !sound || !loop->checkpoint ||
            nn_checkpoint_save(loop->checkpoint, &trainer->optimiser, position, error);
 }

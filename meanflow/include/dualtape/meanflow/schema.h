@@ -17,7 +17,7 @@ typedef struct {
     double offset, scale;
     bool positive;
     double period, lowest; /* an angle lies in [lowest, lowest + period); others have period 0 */
-    double low, high;      /* of a given column: about the range of s in training */
+    double low, high; /* of a given column: about the range of s in training; both 0 if unknown */
 } meanflow_column;
 
 /* How the numbers s of some columns make a point of a manifold. */
