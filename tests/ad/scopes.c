@@ -87,7 +87,7 @@ TEST(an_error_names_its_scope)
     ASSERT_TAPE_ERROR("layer 1");
 }
 
-/* The bytes that a DiT's pass needs. Unless the weights are frozen, it fills `gradient`. */
+/* The bytes that a DiT's pass needs. It takes the gradient if there is a place for it. */
 static size_t dit_memory(int64_t depth, nn_weights weights, ad_tensor *gradient)
 {
     nn_parameters parameters = {0};
@@ -104,7 +104,7 @@ static size_t dit_memory(int64_t depth, nn_weights weights, ad_tensor *gradient)
     ad_tensor y =
         nn_dit_apply(&dit, weights, ad_normal(own, ad_seed(1), AD_F32, AD_SHAPE(16, 32, 32, 1)),
                      ad_normal(own, ad_seed(2), AD_F32, AD_SHAPE(16, 32)));
-    if (!weights.frozen) {
+    if (gradient) {
         ad_backward(ad_mean_all(ad_square(y)), weights.block, sum);
         *gradient = ad_from(tape, AD_F32, AD_SHAPE(sum.count), sum.memory);
     }
@@ -119,7 +119,7 @@ static size_t dit_memory(int64_t depth, nn_weights weights, ad_tensor *gradient)
 
 TEST(a_deep_dit_needs_little_memory_when_recomputed_or_frozen)
 {
-    ad_tensor expected, found;
+    ad_tensor expected = AD_NONE, found = AD_NONE;
     size_t plain = dit_memory(24, (nn_weights){0}, &expected);
     size_t recomputed = dit_memory(24, (nn_weights){.recompute = true}, &found);
     size_t frozen = dit_memory(24, (nn_weights){.frozen = true}, NULL);

@@ -48,8 +48,7 @@ static const char *const with_headers[] = {
     "Floods, 1985 on\n\na,b\n1.5,-2\n3,40\n",
     "Floods,1985 on\n,\na,b\n1.5,-2\n3,40\n",
     "a,b\nkm/h,[mg]\n1.5,-2\n3,40\n",
-    "Log of a day\n\na,b\n\xC2\xB0"
-    "C,%\n\n1.5,-2\n3,40\n",
+    "Log of a day\n\na,b\n\302\260C,%\n\n1.5,-2\n3,40\n",
     "# made by gmx\n@    title \"E\"\n@    xaxis  label \"a\"\n@TYPE xy\n@ s0 legend \"b\"\n  1.5  "
     "-2\n  3  40\n&\n",
     "a,b\n-,-\n1.5,\xE2\x88\x92"
@@ -72,9 +71,7 @@ TEST(thousands_may_be_set_apart)
 {
     const char *const files[] = {"a,b\n\"1,234.5\",1\n\"-12,345,678\",2\n999,3\n",
                                  "a;b\n1.234,5;1\n-12.345.678;2\n999;3\n",
-                                 "a;b\n1 234,5;1\n-12\xC2\xA0"
-                                 "345\xC2\xA0"
-                                 "678;2\n999;3\n",
+                                 "a;b\n1 234,5;1\n-12\302\240345\302\240678;2\n999;3\n",
                                  "a\tb\n1'234.5\t1\n-12'345'678\t2\n999\t3\n",
                                  "a,b\n\"1,234.5\",1\n\"-1,23,45,678\",2\n999,3\n"};
     for (int i = 0; i < COUNT(files); i++) {

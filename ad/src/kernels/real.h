@@ -85,7 +85,7 @@ REAL_FUNCTION real real_atan2_slope(real a, real b)
     const real size =
         REAL_MATH(fabs)(a) > REAL_MATH(fabs)(b) ? REAL_MATH(fabs)(a) : REAL_MATH(fabs)(b);
     const real y = a / size, x = b / size;
-    return (a == 0) & (b == 0) ? 0 : x / (x * x + y * y) / size;
+    return ((a == 0) & (b == 0)) ? 0 : x / (x * x + y * y) / size;
 }
 
 /* average + gain (x - average). Rounding to the nearest number would lose every move of less than

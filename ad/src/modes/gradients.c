@@ -54,7 +54,7 @@ static overlap overlap_of(const ad_node *target, const ad_node *other)
     if (!other->parameter)
         return (overlap){0};
     const ad_array *a = &target->call.result, *b = &other->call.result;
-    const intptr_t size = (intptr_t)ad_dtype_size(a->dtype);
+    const intptr_t size = a->dtype == AD_F64 ? sizeof(double) : sizeof(float);
     const int64_t shift = ((intptr_t)b->data - (intptr_t)a->data) / size;
     const int64_t start = shift > 0 ? shift : 0, other_end = shift + ad_elements(&b->shape);
     const int64_t end = other_end < ad_elements(&a->shape) ? other_end : ad_elements(&a->shape);

@@ -234,3 +234,9 @@ void ad_block_adamw(ad_tape *tape, const ad_adamw *update, ad_block weights, ad_
     AD_RUN(tape, weights.dtype, adamw, &task);
     ad_kernels_end(tape, "adamw", began);
 }
+
+int64_t ad_block_offset(ad_block whole, ad_block slice)
+{
+    const ptrdiff_t bytes = (char *)slice.memory - (char *)whole.memory;
+    return bytes / (ptrdiff_t)(whole.dtype == AD_F64 ? sizeof(double) : sizeof(float));
+}

@@ -143,7 +143,7 @@ ad_tensor ad_run_scope(const ad_scope *scope, const ad_tensor *inputs, int count
 {
     ad_tape *tape = count > 0 ? inputs[0].tape : NULL;
     scope_call *call = ad_tape_buffer(tape, sizeof *call);
-    if (!call)
+    if (!tape || !call)
         return ad_failed(tape);
     *call = (scope_call){
         .frame = {scope->name ? scope->name : "a scope", scope->number, tape->mode.scope},

@@ -132,7 +132,7 @@ int ad_pool_size(const ad_pool *pool)
     return pool->size;
 }
 
-ad_tape *ad_pool_tape(const ad_pool *pool, int member_index)
+ad_tape *ad_pool_tape(const ad_pool *pool, int thread)
 {
-    return pool->members[member_index].tape;
+    return pool->members[thread].tape;
 }

@@ -105,13 +105,13 @@ static bool space(placed_factor f, const meanflow_extensions *extensions, manifo
     return true;
 }
 
-static bool encode(placed_factor f, double *s, int64_t *fault, ad_error *error)
+static bool encode(placed_factor f, double *s, complaint *fault)
 {
-    for (*fault = 0; *fault < f.count; ++*fault) {
-        if (fabs(s[*fault]) > 4 * AD_PI * (1 + 1e-6))
-            return ad_error_set(error, "the angle %g is more than two turns",
-                                s[*fault] * f.columns[*fault].scale);
-        s[*fault] = remainder(s[*fault], 2 * AD_PI);
+    for (fault->column = 0; fault->column < f.count; fault->column++) {
+        if (fabs(s[fault->column]) > 4 * AD_PI * (1 + 1e-6))
+            return ad_error_set(fault->error, "the angle %g is more than two turns",
+                                s[fault->column] * f.columns[fault->column].scale);
+        s[fault->column] = remainder(s[fault->column], 2 * AD_PI);
     }
     return true;
 }

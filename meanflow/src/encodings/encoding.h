@@ -31,6 +31,12 @@ typedef struct {
     bool listed;
 } chooser;
 
+/* Why a row is no point. */
+typedef struct {
+    int64_t column; /* its place in the factor; it starts as 0 */
+    ad_error *error;
+} complaint;
+
 typedef enum { NOT_MINE, TAKEN, REFUSED } recognition;
 
 /* Only the name and `space` are required. */
@@ -58,9 +64,8 @@ struct meanflow_encoding {
     int64_t (*size)(placed_factor f);
     bool (*space)(placed_factor f, const meanflow_extensions *extensions, manifold *made,
                   ad_error *error);
-    /* In place, the columns' numbers s become coordinates. On failure *fault is a column's place.
-     */
-    bool (*encode)(placed_factor f, double *s, int64_t *fault, ad_error *error);
+    /* In place, the columns' numbers s become coordinates. */
+    bool (*encode)(placed_factor f, double *s, complaint *fault);
     /* Fills the numbers s or, if it has no columns, the whole row. */
     void (*decode)(placed_factor f, const float *x, double *s);
     /* Of the coordinates by the data's units; without this, 0. */
@@ -109,7 +114,7 @@ void standardise(const nn_table *t, meanflow_column *columns, int64_t count);
 int64_t flat_size(placed_factor f);
 bool flat_space(placed_factor f, const meanflow_extensions *extensions, manifold *made,
                 ad_error *error);
-bool flat_encode(placed_factor f, double *s, int64_t *fault, ad_error *error);
+bool flat_encode(placed_factor f, double *s, complaint *fault);
 double scaling_log_jacobian(placed_factor f, const float *x);
 
 /* ---- For angles: angles.c ---- */

@@ -57,9 +57,9 @@ bool flat_space(placed_factor f, const meanflow_extensions *extensions, manifold
     return true;
 }
 
-bool flat_encode(placed_factor f, double *s, int64_t *fault, ad_error *error)
+bool flat_encode(placed_factor f, double *s, complaint *fault)
 {
-    (void)fault, (void)error;
+    (void)fault;
     for (int64_t i = 0, kept = 0; i < f.count; i++)
         if (f.columns[i].scale != 0)
             s[kept++] = s[i];

@@ -45,15 +45,15 @@ static int64_t size(placed_factor f)
     return 3;
 }
 
-static bool encode(placed_factor f, double *s, int64_t *fault, ad_error *error)
+static bool encode(placed_factor f, double *s, complaint *fault)
 {
     const double latitude = s[0], longitude = s[1], slack = 1 + 1e-6;
     if (fabs(latitude) > AD_PI / 2 * slack)
-        return ad_error_set(error, "the latitude %g lies beyond a pole",
+        return ad_error_set(fault->error, "the latitude %g lies beyond a pole",
                             latitude * f.columns[0].scale);
-    *fault = 1;
+    fault->column = 1;
     if (fabs(longitude) > 2 * AD_PI * slack)
-        return ad_error_set(error, "the longitude %g is more than a whole turn",
+        return ad_error_set(fault->error, "the longitude %g is more than a whole turn",
                             longitude * f.columns[1].scale);
     s[0] = cos(latitude) * cos(longitude);
     s[1] = cos(latitude) * sin(longitude);

@@ -98,10 +98,10 @@ static bool match(placed_factor f, const nn_table *t, int64_t *sources, ad_error
     return true;
 }
 
-static bool encode(placed_factor f, double *s, int64_t *fault, ad_error *error)
+static bool encode(placed_factor f, double *s, complaint *fault)
 {
-    (void)f, (void)fault;
-    return normalise(s, 4, "quaternion", error);
+    (void)f;
+    return normalise(s, 4, "quaternion", fault->error);
 }
 
 const meanflow_encoding quaternion_encoding = {.name = "quaternion w, x, y, z",

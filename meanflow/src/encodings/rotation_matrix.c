@@ -6,16 +6,17 @@ static recognition recognise_count(chooser *c)
     return rotation_of_count(c, &rotation_matrix_encoding, 9);
 }
 
-static bool encode(placed_factor f, double *s, int64_t *fault, ad_error *error)
+static bool encode(placed_factor f, double *s, complaint *fault)
 {
-    (void)f, (void)fault;
+    (void)f;
     double wxyz[4], nearest[9];
     manifold_wxyz_from_matrix(s, wxyz);
     manifold_wxyz_to_matrix(wxyz, nearest);
     for (int i = 0; i < 9; i++)
         if (!(fabs(s[i] - nearest[i]) <= TOLERANCE))
             return ad_error_set(
-                error, "the matrix is no rotation: it must be orthogonal, with determinant 1");
+                fault->error,
+                "the matrix is no rotation: it must be orthogonal, with determinant 1");
     for (int i = 0; i < 4; i++)
         s[i] = wxyz[i];
     return true;

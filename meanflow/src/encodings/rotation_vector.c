@@ -25,9 +25,9 @@ static bool fit(placed_factor f, const nn_table *t, const meanflow_column_option
     return true;
 }
 
-static bool encode(placed_factor f, double *s, int64_t *fault, ad_error *error)
+static bool encode(placed_factor f, double *s, complaint *fault)
 {
-    (void)f, (void)fault, (void)error;
+    (void)f, (void)fault;
     manifold_wxyz_from_rotation_vector((double[]){s[0], s[1], s[2]}, s);
     return true;
 }

@@ -109,9 +109,10 @@ bool meanflow_encode(const meanflow_schema *schema, const double *row, float *po
             return ad_error_set(error, "a row of the kind '%s' has no columns to encode",
                                 encoding->name);
         memset(s, 0, (size_t)f.count * sizeof(double));
-        if (!to_numbers(f.columns, f.count, row, s, column, error) ||
-            (encoding->encode && !encoding->encode(f, s, column, error))) {
-            *column += f.columns - schema->columns;
+        complaint fault = {.error = error};
+        if (!to_numbers(f.columns, f.count, row, s, &fault.column, error) ||
+            (encoding->encode && !encoding->encode(f, s, &fault))) {
+            *column = fault.column + (f.columns - schema->columns);
             return false;
         }
         for (int64_t j = 0, size = size_of_factor(f); j < size; j++)

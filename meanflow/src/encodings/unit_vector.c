@@ -35,10 +35,9 @@ bool sphere_space(placed_factor f, const meanflow_extensions *extensions, manifo
     return true;
 }
 
-static bool encode(placed_factor f, double *s, int64_t *fault, ad_error *error)
+static bool encode(placed_factor f, double *s, complaint *fault)
 {
-    (void)fault;
-    return normalise(s, f.count, "vector", error);
+    return normalise(s, f.count, "vector", fault->error);
 }
 
 static void itself(const float *x, int axis, double xyz[3])

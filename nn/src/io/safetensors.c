@@ -266,7 +266,7 @@ static ad_tensor load_tensor(ad_tape *tape, stored_tensor stored, ad_shape shape
     if (stored.type == F32 || stored.type == F64)
         return ad_from(tape, stored.type == F32 ? AD_F32 : AD_F64, shape, stored.bytes);
     float *values = ad_tape_buffer(tape, (size_t)ad_shape_count(shape) * sizeof(float));
-    for (int64_t i = 0, count = ad_shape_count(shape); values && i < count; i++) {
+    for (int64_t i = 0, count = ad_shape_count(shape); values && stored.bytes && i < count; i++) {
         uint16_t bits;
         memcpy(&bits, stored.bytes + 2 * i, sizeof bits);
         if (stored.type == F16)

@@ -376,7 +376,7 @@ static bool take_rows(nn_table *t, record_list *list, const layout *l, ad_error 
     t->lines = nn_allocate(list->count, sizeof(int64_t), error);
     if (!t->lines || !take_names(t, l, error))
         return false;
-    for (const record *r = l->first; r < list->records + list->count; r++) {
+    for (const record *r = l->first; r && r < list->records + list->count; r++) {
         if (t->dialect.last_line > 0 && r->line > t->dialect.last_line)
             break;
         if (r->comment && reads_like_row(l, r))

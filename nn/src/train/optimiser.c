@@ -191,13 +191,12 @@ bool nn_optimiser_step_part(const nn_optimiser *optimiser, ad_tape *tape, int64_
     bool skips = !(norm * update.gradient_scale < largest);
     if (skips)
         ad_block_fill(tape, ad_block_part(optimiser->gradients, part, parts), 0);
-    if (part == 0)
+    if (part == 0 && optimiser->skipped_in_a_row)
         count_skips(optimiser, tape, step, skips);
     if (skips)
         return false;
     ad_block own = ad_block_part(optimiser->weights, part, parts);
-    int64_t start = ((char *)own.memory - (char *)optimiser->weights.memory) /
-                    (int64_t)ad_dtype_size(own.dtype);
+    int64_t start = ad_block_offset(optimiser->weights, own);
     int64_t end = start + own.count;
     if (optimiser->settings.muon || optimiser->members)
         step_whole_parameters(optimiser, tape, &update, start, end);

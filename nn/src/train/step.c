@@ -116,8 +116,7 @@ static void drop_other_gradients(const nn_trainer *trainer, ad_tape *tape, int w
     const nn_parameters *parameters = trainer->training.parameters;
     const ad_block whole = trainer->gradients[which],
                    part = part_of_gradient(trainer, which, thread);
-    const int64_t first =
-        ((char *)part.memory - (char *)whole.memory) / (int64_t)ad_dtype_size(whole.dtype);
+    const int64_t first = ad_block_offset(whole, part);
     for (int i = 0; i < parameters->count; i++) {
         if (trainer->moved_by[i] == trainer->objective)
             continue;

@@ -26,6 +26,8 @@ void ad_block_destroy(ad_block *block);
 ad_block ad_block_slice(ad_block block, int64_t start, int64_t count);
 /* One of `parts` nearly equal slices, which threads can work on at once. */
 ad_block ad_block_part(ad_block block, int part, int parts);
+/* The element of `whole` at which a slice of it begins. */
+int64_t ad_block_offset(ad_block whole, ad_block slice);
 /* Copy block.count elements of block.dtype. */
 bool ad_block_read(ad_block block, void *values, ad_error *error);
 bool ad_block_write(ad_block block, const void *values, ad_error *error);

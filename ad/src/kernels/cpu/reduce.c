@@ -74,7 +74,7 @@ void KERNEL(reduce)(ad_stream *stream, const ad_reduce_task *task)
     }
     for (int64_t i = 0; i < task->outer;
          i++, in += task->length * task->inner, out += task->inner) {
-        if (task->kind == AD_REDUCE_MAX && task->inner == 1 && task->length > 2 * LANES)
+        if (task->kind == AD_REDUCE_MAX && task->inner == 1 && task->length > 2L * LANES)
             *out = max_row(in, task->length);
         else if (task->kind == AD_REDUCE_MAX)
             max_columns(out, in, task->length, task->inner);

@@ -17,7 +17,7 @@ AD_PRINTF(2) void nn_append(nn_text *text, const char *format, ...);
 double nn_strtod(const char *text, char **end);
 /* Text that is safe for a terminal, JSON and drawing. Control characters, and bytes that are not
  * UTF-8, are spelled out, as in \x1B. */
-nn_text nn_printable(const char *text);
+nn_text nn_printable(const char *name);
 /* Whether the first `length` bytes of `word` are, in any case, one of the words in `list`, which
  * are separated by '|'. */
 bool nn_is_listed(const char *word, size_t length, const char *list);
