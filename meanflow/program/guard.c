@@ -113,8 +113,8 @@ static bool check_contents(const file_guard *guard, const char *path, bool *is_d
 static bool spares_inputs(const file_guard *guard, const char *path, bool in_a_run, ad_error *error)
 {
     bool is_data = false;
-    for (const guarded_input *input = guard->inputs; input < guard->inputs + guard->count;
-         input++) {
+    for (int i = 0; i < guard->count; i++) {
+        const guarded_input *input = &guard->inputs[i];
         is_data |= is_input(input, path);
         /* The reader of a folder passes over the previews of the runs in it. */
         bool is_passed_over = in_a_run && !is_input(input, nn_folder_of(path).text);

@@ -16,16 +16,19 @@ static atomic_long *countdown;
 #ifdef __has_feature
 #if __has_feature(address_sanitizer)
 #define REAL(name) __interceptor_##name
+/* The sanitizer allocates as a thread starts, and aborts if that fails. */
+#define MAY_FAIL (gettid() == getpid())
 #endif
 #endif
 #ifndef REAL
 #define REAL(name) __libc_##name
+#define MAY_FAIL true
 #endif
 #define UNCHECKED __attribute__((no_sanitize("address", "undefined")))
 
 UNCHECKED static bool fails(void)
 {
-    if (!countdown || --*countdown != 0)
+    if (!countdown || !MAY_FAIL || --*countdown != 0)
         return false;
     errno = ENOMEM;
     return true;

@@ -49,10 +49,10 @@ static const char *const with_headers[] = {
     "Floods,1985 on\n,\na,b\n1.5,-2\n3,40\n",
     "a,b\nkm/h,[mg]\n1.5,-2\n3,40\n",
     "Log of a day\n\na,b\n\302\260C,%\n\n1.5,-2\n3,40\n",
-    "# made by gmx\n@    title \"E\"\n@    xaxis  label \"a\"\n@TYPE xy\n@ s0 legend \"b\"\n  1.5  "
-    "-2\n  3  40\n&\n",
-    "a,b\n-,-\n1.5,\xE2\x88\x92"
-    "2\n3,40\n",
+    ("# made by gmx\n@    title \"E\"\n@    xaxis  label \"a\"\n@TYPE xy\n@ s0 legend \"b\"\n  1.5 "
+     " "
+     "-2\n  3  40\n&\n"),
+    "a,b\n-,-\n1.5,\342\210\2222\n3,40\n",
     "Floods, 1985\n\na,b\n1.5,-2\n3,40\n",
     "Floods, 1985 on\n\n# a,b\n1.5,-2\n3,40\n",
     "a,b\r\r\nmg/dL,beats/min\r\r\n1.5,-2\r\r\n3,40\r\r\n",
