@@ -19,6 +19,11 @@ REAL_FUNCTION double real_exp(double x)
 {
     return exp(x);
 }
+
+REAL_FUNCTION double real_exp_bounded(double x)
+{
+    return exp(x);
+}
 #else
 typedef float real;
 typedef uint32_t real_bits;
@@ -26,15 +31,14 @@ typedef uint32_t real_bits;
 
 /* Inline and free of branches, so that it vectorises inside the loops that use it. Library versions
  * fall back to scalar code on underflow, which softmax and Gaussian kernels meet all the time.
- * Within 2 ulp; results below 3e-38 become 0. */
-REAL_FUNCTION float real_exp(float x)
+ * Within 2 ulp; results below 3e-38 become 0. x is at most 89. */
+REAL_FUNCTION float real_exp_bounded(float x)
 {
-    const float lowest = -86.5F, highest = 89.0F;
+    const float lowest = -86.5F;
     const float rounder = 12582912.0F; /* 1.5 x 2^23: adding it leaves an integer in the low bits */
-    float bounded = x > highest ? highest : x;
-    float shifted = bounded * 1.44269504F + rounder;
+    float shifted = x * 1.44269504F + rounder;
     float n = shifted - rounder;
-    float r = (bounded - n * 0.693359375F) + n * 2.12194440e-4F; /* x - n log 2, in two parts */
+    float r = (x - n * 0.693359375F) + n * 2.12194440e-4F; /* x - n log 2, in two parts */
 
     /* Twice the Taylor series, times 2^(n - 1), which exists for n = 128 too. */
     float series = 2.0F / 5040;
@@ -53,6 +57,12 @@ REAL_FUNCTION float real_exp(float x)
     memcpy(&power, &bits, sizeof power);
     return x < lowest ? 0 : series * power;
 }
+
+REAL_FUNCTION float real_exp(float x)
+{
+    const float highest = 89.0F;
+    return real_exp_bounded(x > highest ? highest : x);
+}
 #endif
 
 typedef struct {
@@ -64,16 +74,21 @@ REAL_FUNCTION real real_sigmoid(real x)
     return 1 / (1 + real_exp(-x));
 }
 
+REAL_FUNCTION real real_at_least(real x, real limit)
+{
+    return limit > x ? limit : x;
+}
+
 REAL_FUNCTION real real_clamp(real x, real limit)
 {
-    const real below = x > limit ? limit : x;
-    return below < -limit ? -limit : below;
+    const real above = real_at_least(x, -limit);
+    return limit < above ? limit : above;
 }
 
 /* The sigmoid s and its slope s (1 - s), from the smaller of s and 1 - s, which does not cancel. */
 REAL_FUNCTION real_dual real_logistic(real x)
 {
-    const real odds = real_exp(-REAL_MATH(fabs)(x)), larger = 1 / (1 + odds),
+    const real odds = real_exp_bounded(-REAL_MATH(fabs)(x)), larger = 1 / (1 + odds),
                smaller = odds * larger;
     real_dual y = {x < 0 ? smaller : larger, smaller * larger};
     return y;
@@ -138,8 +153,12 @@ REAL_FUNCTION real_dual real_relu(real x)
 /* x times the sigmoid of `inner`, a function of x. `cut` is x, cut to AD_GATE_LIMIT. */
 REAL_FUNCTION real_dual real_gated(real x, real cut, real_dual inner)
 {
-    const real_dual gate = real_logistic(inner.value);
-    real_dual y = {(x < cut ? cut : x) * gate.value, gate.value + cut * inner.slope * gate.slope};
+    /* The sigmoid is `above * scale`. The division is slow, so as little as possible waits for it.
+     */
+    const real odds = real_exp_bounded(-REAL_MATH(fabs)(inner.value)), scale = 1 / (1 + odds);
+    const real above = inner.value < 0 ? odds : 1;
+    real_dual y = {real_at_least(x, -(real)AD_GATE_LIMIT) * above * scale,
+                   (above + cut * inner.slope * odds * scale) * scale};
     return y;
 }
 

@@ -5,10 +5,8 @@
 ad_block_history *ad_history_create(void)
 {
     ad_block_history *history = calloc(1, sizeof *history);
-    if (history) {
+    if (history)
         history->holders = 1;
-        pthread_mutex_init(&history->lock, NULL);
-    }
     return history;
 }
 
@@ -16,7 +14,6 @@ void ad_history_let_go(ad_block_history *history)
 {
     if (--history->holders > 0)
         return;
-    pthread_mutex_destroy(&history->lock);
     free(history);
 }
 
@@ -43,12 +40,12 @@ void ad_history_note_write(ad_block block)
     ad_block_history *history = block.history;
     if (!history || !history->viewed)
         return;
-    pthread_mutex_lock(&history->lock);
     uint32_t place = history->writes++ % AD_REMEMBERED_WRITES;
-    history->written[place].start = (uintptr_t)block.memory;
-    history->written[place].end =
-        (uintptr_t)block.memory + (size_t)block.count * ad_dtype_size(block.dtype);
-    pthread_mutex_unlock(&history->lock);
+    const uintptr_t start = (uintptr_t)block.memory;
+    atomic_store_explicit(&history->written[place].start, start, memory_order_relaxed);
+    atomic_store_explicit(&history->written[place].end,
+                          start + (size_t)block.count * ad_dtype_size(block.dtype),
+                          memory_order_relaxed);
 }
 
 bool ad_history_changed(ad_block_history *history, uint32_t writes, const void *memory,
@@ -58,11 +55,9 @@ bool ad_history_changed(ad_block_history *history, uint32_t writes, const void *
         return false;
     const uintptr_t start = (uintptr_t)memory, end = start + bytes;
     bool changed = false;
-    pthread_mutex_lock(&history->lock);
     for (uint32_t i = 1; i <= history->writes - writes && i <= AD_REMEMBERED_WRITES; i++) {
         uint32_t place = (history->writes - i) % AD_REMEMBERED_WRITES;
         changed |= history->written[place].start < end && start < history->written[place].end;
     }
-    pthread_mutex_unlock(&history->lock);
     return changed;
 }

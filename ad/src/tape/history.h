@@ -7,7 +7,6 @@
 #define AD_HISTORY_H
 
 #include <dualtape/ad.h>
-#include <pthread.h>
 #include <stdatomic.h>
 
 /* Older writes are forgotten. A step of an optimiser still shows, since its last writes do. */
@@ -17,9 +16,8 @@ struct ad_block_history {
     atomic_int holders; /* the block, and each tape that has viewed it */
     atomic_bool viewed, destroyed;
     _Atomic uint32_t writes;
-    pthread_mutex_t lock;
     struct {
-        uintptr_t start, end;
+        _Atomic uintptr_t start, end;
     } written[AD_REMEMBERED_WRITES];
 };
 

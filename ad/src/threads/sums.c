@@ -71,8 +71,11 @@ static void run_and_finish(void *context, ad_tape *tape, int64_t thread)
 
 bool ad_sums_run(ad_sums *sums, ad_job job, void *context, ad_error *error)
 {
-    sums->job = job;
-    sums->context = context;
+    /* Writing them anew would take their cache line from the other threads. */
+    if (sums->job != job || sums->context != context) {
+        sums->job = job;
+        sums->context = context;
+    }
     return ad_pool_run(sums->pool, run_and_finish, sums, sums->threads, error);
 }
 

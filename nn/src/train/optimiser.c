@@ -166,7 +166,8 @@ static void step_whole_parameters(const nn_optimiser *o, ad_tape *tape, const ad
 static void count_skips(const nn_optimiser *optimiser, ad_tape *tape, int64_t step, bool skips)
 {
     int64_t count = skips ? *optimiser->skipped_in_a_row + 1 : 0;
-    *optimiser->skipped_in_a_row = count;
+    if (*optimiser->skipped_in_a_row != count) /* other threads read its cache line */
+        *optimiser->skipped_in_a_row = count;
     if (count >= NN_PATIENCE || (count > 1 && count == step && step == optimiser->settings.steps))
         ad_fail(tape,
                 "training diverged: the loss or gradient was huge or not finite in steps %lld to "

@@ -23,19 +23,20 @@ struct nn_trainer {
 
     nn_optimiser optimiser;             /* owns the gradient and the moments */
     nn_optimiser groups[NN_MAX_GROUPS]; /* views of it, each with its own settings and members */
-    int64_t skipped_in_a_row[NN_MAX_GROUPS];
-    bool *members;                     /* [groups, parameters] */
-    int *moved_by;                     /* [parameters]: the objective, or -1 */
+    bool *members;                      /* [groups, parameters] */
+    int *moved_by;                      /* [parameters]: the objective, or -1 */
     ad_block gradients[AD_MAX_TOTALS]; /* FIRST is the optimiser's; SECOND is empty unless needed */
     ad_sums *sums;
     void *exchange; /* a block's worth of host memory, for the ranks' sum */
     thread_state *states;
 
-    /* The step at hand. */
+    /* The step at hand, apart from the cache lines that threads only read. */
+    char padding[64];
     int objective;
     int64_t step;
     double norm, pcgrad[2];
     bool diverged;
+    int64_t skipped_in_a_row[NN_MAX_GROUPS];
 };
 
 /* Whether its settings make sense for its weights. */

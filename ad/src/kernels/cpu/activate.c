@@ -57,18 +57,21 @@ void KERNEL(activate_backward)(ad_stream *stream, const ad_activate_backward_tas
     const int64_t width = task->width;
     real *bias_gradient = task->bias_gradient;
     double *total = total_for(stream, task->rows, width);
-    for (int64_t i = 0; i < task->rows; i++) {
-        const int64_t at = i * width;
-        const real *row = (const real *)task->after + at;
+    /* Narrow rows go several at a time here too. Their number divides SHORT_SUM. */
+    const int64_t together = width <= 256 ? 16 : 1;
+    for (int64_t first = 0; first < task->rows; first += together) {
+        const int64_t at = first * width, rows = smaller(together, task->rows - first);
+        const real *cotangent = (const real *)task->after + at;
         if (task->slope) {
             const real *restrict slope = (const real *)task->slope + at;
             real *restrict before = (real *)task->before + at;
-            for (int64_t j = 0; j < width; j++)
-                before[j] = row[j] * slope[j];
-            row = (const real *)task->before + at;
+            for (int64_t j = 0; j < rows * width; j++)
+                before[j] = cotangent[j] * slope[j];
+            cotangent = (const real *)task->before + at;
         }
-        add_row(bias_gradient, row, width);
-        carry_over(bias_gradient, total, width, i + 1, task->rows);
+        for (int64_t i = 0; i < rows; i++)
+            add_row(bias_gradient, cotangent + i * width, width);
+        carry_over(bias_gradient, total, width, first + rows, task->rows);
     }
     ad_arena_rewind(stream->scratch, scratch);
 }
