@@ -1,5 +1,6 @@
 /* What objectives share: the path, guidance, regression, and how losses are weighted. */
 #include <dualtape/meanflow.h>
+#include <math.h>
 
 ad_tensor meanflow_predicted_velocity(const meanflow_batch *batch, ad_tensor z, ad_tensor t)
 {
@@ -34,6 +35,15 @@ manifold_motion meanflow_path(const meanflow_batch *batch, ad_tensor t)
     if (settings->guidance != 1 || settings->kappa != 0)
         path.velocity = guided(batch, path.point, t, path.velocity);
     return path;
+}
+
+ad_tensor meanflow_limit_speed(const meanflow_batch *batch, ad_tensor z, ad_tensor v)
+{
+    double limit = *batch->field.model->statistics.top_speed;
+    if (limit == 0)
+        return v;
+    ad_tensor excess = ad_scale(manifold_squared_norm(batch->space, z, v), 1 / (limit * limit));
+    return ad_div(v, ad_sqrt(ad_clamp(excess, 1, INFINITY)));
 }
 
 meanflow_loss meanflow_regress(const meanflow_batch *batch, ad_tensor z, ad_tensor u,

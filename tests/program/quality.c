@@ -134,3 +134,13 @@ TEST_EACH(wide_tables_keep_their_deviations_and_correlations, 2)
                                      ad_slice(standard, 0, 1, columns - 1))),
                   0.05, 0.9);
 }
+
+/* Without a bound on its target, it diverges within 700 steps on most seeds. */
+TEST_EACH(eulerian_survives_a_thin_curve_of_rotations, 2)
+{
+    RUNS("meanflow train swiss-roll --method eulerian --steps 700 --final-rate 1 --seed %d "
+         "--threads 1 --out run",
+         _i);
+    ad_tensor losses = ad_slice(numbers_in("run/log.csv"), 1, 2, 1);
+    ck_assert_double_lt(ad_item(ad_slice(losses, 0, 6, 1)), 0.3);
+}

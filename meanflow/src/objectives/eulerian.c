@@ -21,7 +21,8 @@ static meanflow_loss jump(const meanflow_batch *batch)
 
     ad_tensor end = manifold_exp(batch->space, z, ad_mul(ad_sub(r, t), ad_stop_gradient(d.u)));
     ad_tensor c = log_derivative(batch->space, z, end, b);
-    return meanflow_regress(batch, z, d.u, ad_sub(ad_mul(ad_sub(r, t), d.du_dt), c));
+    ad_tensor target = ad_sub(ad_mul(ad_sub(r, t), d.du_dt), c);
+    return meanflow_regress(batch, z, d.u, meanflow_limit_speed(batch, z, target));
 }
 
 const meanflow_objective meanflow_eulerian = {"eulerian", jump, meanflow_flow_matching,

@@ -2,8 +2,6 @@
  * changes. The gradient passes through the JVP, so that stays on the tape. */
 #include "parts.h"
 
-#include <math.h>
-
 typedef struct {
     double from_noise, robustness;
 } options;
@@ -43,18 +41,6 @@ static ad_tensor robust_weight(const meanflow_batch *batch, ad_tensor loss)
     return ad_pow(ad_affine(loss, 1 / unit, 0.01), -own->robustness);
 }
 
-/* A jump that strays from the data meets velocities that nothing has trained, and that can send it
- * further still. The true field is a mean of paths' velocities, so it is never faster than they
- * are. */
-static ad_tensor no_faster_than_paths(const meanflow_batch *batch, ad_tensor z, ad_tensor v)
-{
-    double limit = *batch->field.model->statistics.top_speed;
-    if (limit == 0)
-        return v;
-    ad_tensor excess = ad_scale(manifold_squared_norm(batch->space, z, v), 1 / (limit * limit));
-    return ad_div(v, ad_sqrt(ad_clamp(excess, 1, INFINITY)));
-}
-
 static meanflow_loss jump(const meanflow_batch *batch)
 {
     ad_tensor r = batch->r, t = batch->t;
@@ -67,7 +53,9 @@ static meanflow_loss jump(const meanflow_batch *batch)
     ad_jvp_end(jvp);
 
     end = ad_stop_gradient(end);
-    ad_tensor flow = no_faster_than_paths(batch, end, meanflow_predicted_velocity(batch, end, r));
+    /* A jump that strays from the data meets velocities that nothing has trained, and that can send
+     * it further still. */
+    ad_tensor flow = meanflow_limit_speed(batch, end, meanflow_predicted_velocity(batch, end, r));
     meanflow_loss loss = meanflow_regress(batch, end, dend_dr, flow);
     loss.weight = robust_weight(batch, loss.rows);
     return loss;

@@ -52,6 +52,10 @@ ad_tensor meanflow_draw_times(const meanflow_settings *settings, ad_tensor like,
 manifold_motion meanflow_path(const meanflow_batch *batch, ad_tensor t);
 /* u(z, t, t), as a constant. */
 ad_tensor meanflow_predicted_velocity(const meanflow_batch *batch, ad_tensor z, ad_tensor t);
+/* The tangent v at z, shortened to the speed of the fastest path. The true field is a mean of the
+ * paths' velocities, so this leaves a target without noise alone once it is right, and keeps it
+ * from running away before. */
+ad_tensor meanflow_limit_speed(const meanflow_batch *batch, ad_tensor z, ad_tensor v);
 /* |u(z, t, t) - v|^2: the `instant` of most objectives. */
 meanflow_loss meanflow_flow_matching(const meanflow_batch *batch);
 
