@@ -54,7 +54,11 @@ def installed_peers(python: str, wanted: str) -> list[str]:
             subprocess.run([python, "-c", test], capture_output=True, check=False).returncode == 0
         )
 
-    return [name for name in PEERS if name in wanted.split(",") and has(PEERS[name][0])]
+    asked = [name for name in PEERS if name in wanted.split(",")]
+    absent = [name for name in asked if not has(PEERS[name][0])]
+    if absent:
+        print(f"leaving out {', '.join(absent)}: {python} lacks it, or safetensors", file=sys.stderr)
+    return [name for name in asked if name not in absent]
 
 
 def start_peers(name: str, options: argparse.Namespace, ours: list[str]) -> dict[str, Contender]:

@@ -1,13 +1,13 @@
 """Default training on wide tables: do samples keep the columns' deviations and correlations?"""
 
 import argparse
-import subprocess
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
+
+from program import meanflow, train
 
 Table = NDArray[np.float64]
 ROWS = 5000
@@ -34,24 +34,9 @@ def train_and_sample(table: Table) -> tuple[Table, float, float]:
     with tempfile.TemporaryDirectory() as name:
         data, run, samples = (f"{name}/{file}" for file in ("data.npy", "run", "samples.npy"))
         np.save(data, table.astype(np.float32))
-        began = time.monotonic()
-        with subprocess.Popen(["meanflow", "train", data, "--out", run, "--quiet"]) as trainer:
-            # The peak that wait4 reports would count this process's memory too.
-            status = Path(f"/proc/{trainer.pid}/status")
-            peak = 0.0
-            while trainer.poll() is None:
-                peak = max(peak, peak_mib(status))
-                time.sleep(0.1)
-        seconds = time.monotonic() - began
-        subprocess.run(["meanflow", "sample", run, "-n", "10000", "-o", samples], check=True)
+        seconds, peak = train(data, "--out", run)
+        meanflow("sample", run, "-n", "10000", "-o", samples)
         return np.load(samples), seconds, peak
-
-
-def peak_mib(status: Path) -> float:
-    try:
-        return int(status.read_text().split("VmHWM:")[1].split()[0]) / 1024
-    except (OSError, IndexError):  # it has just ended
-        return 0
 
 
 def report(name: str, table: Table) -> None:

@@ -8,7 +8,7 @@ nn_library = both_libraries('dualtape-nn',
   'src/layers/linear.c', 'src/layers/norms.c', 'src/layers/parameters.c', 'src/layers/unet.c',
   'src/train/checkpoint.c', 'src/train/loop.c', 'src/train/optimiser.c', 'src/train/options.c',
   'src/train/progress.c', 'src/train/settings.c', 'src/train/step.c', 'src/train/trainer.c',
-  'src/io/files.c', 'src/io/paths.c', 'src/io/safetensors.c', 'src/io/table.c', 'src/io/text.c',
+  'src/io/cell.c', 'src/io/files.c', 'src/io/paths.c', 'src/io/safetensors.c', 'src/io/table.c', 'src/io/text.c',
   include_directories: [nn_public, nn_private], dependencies: [ad_dep, jansson, zlib], kwargs: module_options)
 nn_dep = declare_dependency(link_with: nn_library, include_directories: nn_public, dependencies: ad_dep)
 

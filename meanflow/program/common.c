@@ -27,3 +27,12 @@ void say_note(nn_text note)
     if (*note.text)
         say("%s", note.text);
 }
+
+nn_text roughly(const meanflow_column *column, double value)
+{
+    if (column->form.kind != MEANFLOW_NUMBER || isnan(value))
+        return meanflow_write_cell(column, value);
+    nn_text text = {""};
+    nn_append(&text, fabs(value) >= 1e3 && fabs(value) < 1e15 ? "%.0f" : "%.4g", value);
+    return text;
+}

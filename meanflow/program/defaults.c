@@ -86,6 +86,8 @@ static bool check_all_are_read(invocation *call, const meanflow_settings *s, con
         {"channels", "an array of images", domain->image.rank > 0},
         {"delimiter|decimal|header|first-row|last-row", "a text table",
          data->main.is_text || data->test.is_text},
+        {"cells|bins|choice-steps", "--prior cells", s->prior == MEANFLOW_CELLS},
+        {"most-steps", "--steps 0, the default with cells", s->steps == 0},
         {"test-label", "--test", option_given(call, "test")},
         {"dropout", "--model unet", own_model || same(s->model, "unet")},
         {"teacher", "a method that needs a teacher", objective->needs_teacher},
@@ -107,14 +109,8 @@ static bool check_all_are_read(invocation *call, const meanflow_settings *s, con
                                    meanflow_find_network(call->extensions, s->model, NULL));
 }
 
-bool choose_settings(invocation *call, const dataset *data, const meanflow_schema *schema,
-                     meanflow_settings *settings)
+static bool apply_options(invocation *call, meanflow_settings *settings)
 {
-    const meanflow_domain *domain = data ? &data->domain : NULL;
-    *settings = data ? meanflow_settings_for(domain, data->parts[MEANFLOW_TRAINING].rows)
-                     : meanflow_default_settings();
-    if (domain && domain->image.rank > 0 && same(option_text(call, "model"), "unet"))
-        meanflow_apply_preset(settings, "small-unet", NULL);
     if (!apply_presets(call, settings))
         return false;
     for (int i = 0; i < call->line.count; i++)
@@ -122,9 +118,51 @@ bool choose_settings(invocation *call, const dataset *data, const meanflow_schem
             !meanflow_set(settings, call->line.given[i].setting->name, call->line.given[i].value,
                           call->error))
             return blame_usage(call);
-    if (!meanflow_check_settings(settings, call->error) ||
-        !meanflow_find_objective(call->extensions, settings->method, call->error) ||
-        !meanflow_find_network(call->extensions, settings->model, call->error))
-        return blame_usage(call);
-    return !domain || check_all_are_read(call, settings, data, schema);
+    return (meanflow_check_settings(settings, call->error) &&
+            meanflow_find_objective(call->extensions, settings->method, call->error) &&
+            meanflow_find_network(call->extensions, settings->model, call->error)) ||
+           blame_usage(call);
+}
+
+/* Cells are the default, but guidance cannot use them, and a program's own method or network may
+ * expect the data's own manifold. */
+static bool choose_prior(invocation *call, meanflow_settings *settings)
+{
+    *settings = meanflow_default_settings();
+    settings->prior = MEANFLOW_CELLS;
+    if (!apply_options(call, settings))
+        return false;
+    const bool suits = settings->guidance == 1 && settings->kappa == 0 &&
+                       meanflow_find_objective(NULL, settings->method, NULL) &&
+                       meanflow_find_network(NULL, settings->model, NULL);
+    if (settings->prior == MEANFLOW_CELLS && !suits && !option_given(call, "prior"))
+        settings->prior = MEANFLOW_FITTED;
+    return true;
+}
+
+bool choose_settings(invocation *call, const dataset *data, const meanflow_schema *schema,
+                     meanflow_settings *settings)
+{
+    enum { WIDEST_WITH_CELLS = 128 };
+    if (!choose_prior(call, settings))
+        return false;
+    if (!data)
+        return true;
+    const meanflow_domain *domain = &data->domain;
+    const int64_t rows = data->parts[MEANFLOW_TRAINING].rows;
+    const bool images = domain->image.rank > 0;
+    const bool has_cells = settings->prior == MEANFLOW_CELLS && !images &&
+                           (domain->space.tangent_size <= WIDEST_WITH_CELLS ||
+                            domain->coordinates || schema->label_gaps > 0);
+    *settings = has_cells ? meanflow_settings_with_cells(domain, rows)
+                          : meanflow_settings_for(domain, rows);
+    if (images && same(option_text(call, "model"), "unet"))
+        meanflow_apply_preset(settings, "small-unet", NULL);
+    if (!apply_options(call, settings))
+        return false;
+    /* Whoever asks for a short training means all of it. */
+    if (settings->prior == MEANFLOW_CELLS && settings->steps > 0 &&
+        !option_given(call, "choice-steps"))
+        settings->choice_steps = least(settings->choice_steps, settings->steps);
+    return check_all_are_read(call, settings, data, schema);
 }

@@ -195,7 +195,8 @@ double *log_densities(const meanflow_run *run, const meanflow_data *rows, const 
         }
     }
     if (count > 0)
-        say("%lld rows have density 0: they differ in a column that was constant in training",
+        say("%lld rows have density 0: they have a new category, pass a bound, or differ in a "
+            "column that was constant in training",
             (long long)count);
     return s.densities;
 }
@@ -211,13 +212,17 @@ bool evaluate_likelihood(const evaluation *e)
     rows.subset = subset;
     double *densities =
                subset ? log_densities(e->run, &rows, e->impossible, e->pool, e->error) : NULL,
-           mean = 0;
+           sum = 0, complete = 0;
     bool ok = densities != NULL;
-    for (int64_t i = 0; ok && i < rows.rows; i++)
-        mean += densities[i] / (double)rows.rows;
+    for (int64_t i = 0; ok && i < rows.rows; i++) {
+        sum += isnan(densities[i]) ? 0 : densities[i];
+        complete += !isnan(densities[i]);
+    }
+    if (ok && complete < (double)rows.rows)
+        say("the likelihood is of the %.0f test rows that have no gap", complete);
     if (ok)
-        json_object_set_new(add_result(e, "all", "negative log-likelihood", 0, -mean), "measure",
-                            json_string(meanflow_measure(&e->run->schema).text));
+        json_object_set_new(add_result(e, "all", "negative log-likelihood", 0, -sum / complete),
+                            "measure", json_string(meanflow_measure(&e->run->schema).text));
     free(densities);
     free(subset);
     return ok;

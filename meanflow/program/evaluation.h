@@ -10,6 +10,9 @@
 
 enum { MOST_SAMPLINGS = 32 };
 
+/* The subset whose metrics are the names of columns. */
+#define SHAPES_SUBSET "shape error by column"
+
 typedef struct {
     const meanflow_run *run;
     ad_pool *pool;
@@ -22,6 +25,8 @@ typedef struct {
     const bool *impossible; /* of the test rows, as in a row_store; or NULL */
     const file_guard *guard;
     bool has_training; /* otherwise `training` is the test rows, and there are no floors */
+    nn_text verdict;   /* of a table */
+    bool is_good;
 } evaluation;
 
 /* Appends a result. `calls` is 0 where there is no sampling. */
@@ -41,6 +46,9 @@ bool is_no_better_than_prior(const meanflow_scores *samples, const meanflow_scor
 bool evaluate_table(const evaluation *e);
 bool evaluate_likelihood(const evaluation *e);
 bool evaluate_speed(const evaluation *e);
+
+/* What `eval` prints without --json. */
+void print_report(const json_t *report);
 
 /* One for each row, in the data's units, from malloc; NULL on failure. `impossible` is a
  * row_store's, or NULL. */

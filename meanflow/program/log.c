@@ -2,6 +2,7 @@
 #include "common.h"
 #include "run_folder.h"
 
+/* A run of format 1 has no columns after these. */
 static const char header[] =
     "step,seconds,loss,weighted_loss,gradient_norm,skipped_steps,gradient_cosine,conflict_share,"
     "coarse_mmd,coarse_floor,fine_mmd,fine_floor";
@@ -17,13 +18,15 @@ bool log_read(training_log *log, const char *folder, int64_t last_step, ad_error
     if (!nn_file_exists(path.text))
         return true;
     nn_table t = {0};
-    bool ok =
-        nn_table_read(&t, path.text, (nn_dialect){',', '.', .last_line = INT64_MAX}, error) &&
-        (t.columns == LOG_COLUMNS || ad_error_set(error, "%s has the wrong columns", path.text));
-    log->rows = (double(*)[LOG_COLUMNS])t.values;
-    while (ok && log->count < t.rows && log->rows[log->count][LOG_STEP] <= (double)last_step)
-        log->count++;
-    t.values = NULL;
+    bool ok = nn_table_read(&t, path.text, (nn_dialect){',', '.', .last_line = INT64_MAX}, error) &&
+              (t.columns == LOG_COLUMNS || t.columns == LOG_CLASSIFIER ||
+               ad_error_set(error, "%s has the wrong columns", path.text)) &&
+              (log->rows = nn_allocate(t.rows, sizeof *log->rows, error));
+    for (;
+         ok && log->count < t.rows && nn_table_value(&t, log->count, LOG_STEP) <= (double)last_step;
+         log->count++)
+        for (int j = 0; j < LOG_COLUMNS; j++)
+            log->rows[log->count][j] = j < t.columns ? nn_table_value(&t, log->count, j) : NAN;
     nn_table_destroy(&t);
     return ok || ad_error_prefix(error, "the log is damaged; delete it to go on without it");
 }
@@ -32,7 +35,7 @@ static bool write_log(FILE *stream, const void *context, ad_error *error)
 {
     (void)error;
     const training_log *log = context;
-    fprintf(stream, "%s\n", header);
+    fprintf(stream, "%s,classifier,classifier_floor\n", header);
     for (int64_t i = 0; i < log->count; i++) {
         for (int j = 0; j < LOG_COLUMNS; j++) {
             if (isfinite(log->rows[i][j]))

@@ -4,7 +4,7 @@
 
 #include "common.h"
 
-/* Losses, norms and cosines are means over the stretch. The MMDs are on validation rows. */
+/* Losses, norms and cosines are means over the stretch. The scores are on validation rows. */
 enum {
     LOG_STEP,
     LOG_SECONDS,
@@ -18,6 +18,8 @@ enum {
     LOG_COARSE_FLOOR,
     LOG_FINE,
     LOG_FINE_FLOOR,
+    LOG_CLASSIFIER,
+    LOG_CLASSIFIER_FLOOR,
     LOG_COLUMNS
 };
 

@@ -4,7 +4,7 @@
 #include "run_folder.h"
 
 bool progress_begin(progress *p, const meanflow_run *run, const dataset *data, const char *folder,
-                    ad_pool *pool, ad_error *error)
+                    const meanflow_extensions *extensions, ad_pool *pool, ad_error *error)
 {
     const meanflow_data *training = &data->parts[MEANFLOW_TRAINING],
                         *validation = &data->parts[MEANFLOW_VALIDATION];
@@ -13,6 +13,12 @@ bool progress_begin(progress *p, const meanflow_run *run, const dataset *data, c
         (progress){.run = run,
                    .folder = folder,
                    .pool = pool,
+                   .maker = {.schema = &run->schema,
+                             .domain = &data->domain,
+                             .extensions = extensions,
+                             .pool = pool,
+                             .error = error},
+                   .classifier = {.value = NAN, .floor = NAN},
                    .comparison = {run->model, *training, validation->rows ? *validation : *training,
                                   images ? 64 : 500, images ? 2 : 4}};
     return log_read(&p->log, folder, run->step, error);
@@ -26,8 +32,28 @@ void progress_end(progress *p)
             "against %.3f, and real rows score %.3f); try more --steps, another --rate or another "
             "--method",
             p->latest.mean[COARSE], p->prior.mean[COARSE], p->floor.mean[COARSE]);
+    sheet_destroy(&p->held_out);
     free(p->log.rows);
     *p = (progress){0};
+}
+
+static bool classify(progress *p, meanflow_sampling sampling)
+{
+    const sheet_maker *m = &p->maker;
+    const meanflow_comparison *c = &p->comparison;
+    const classifier_options quick = {.is_quick = true, .sees_conditions = true};
+    const int64_t most = least(2000, 100 + (1 << 16) / m->schema->column_count);
+    sheet other = {0};
+    bool ok = true;
+    if (p->held_out.rows == 0)
+        ok = sheet_of_rows(&p->held_out, m, &c->test, most) &&
+             sheet_of_rows(&other, m, &c->training, most) &&
+             (p->run->origin.rows[MEANFLOW_VALIDATION] == 0 ||
+              classifier_accuracy(m, &p->held_out, &other, quick, &p->classifier.floor));
+    ok = ok && sheet_of_samples(&other, m, c->model, sampling, &c->training, p->held_out.rows) &&
+         classifier_accuracy(m, &p->held_out, &other, quick, &p->classifier.value);
+    sheet_destroy(&other);
+    return ok;
 }
 
 static bool measure(progress *p, ad_error *error)
@@ -47,9 +73,10 @@ static bool measure(progress *p, ad_error *error)
             return false;
     }
     return meanflow_compare(c, MEANFLOW_SAMPLES, sampling, p->pool, &p->latest, error) &&
-           (c->model->domain.image.rank == 0 ||
-            plot_class_grid(nn_file_in(p->folder, PREVIEW_FILE).text, p->run, sampling, p->pool,
-                            error));
+           (c->model->domain.image.rank == 0
+                ? classify(p, sampling)
+                : plot_class_grid(nn_file_in(p->folder, PREVIEW_FILE).text, p->run, sampling,
+                                  p->pool, error));
 }
 
 static bool write_row(progress *p, ad_error *error)
@@ -64,6 +91,8 @@ static bool write_row(progress *p, ad_error *error)
     row[LOG_COARSE_FLOOR] = p->floor.mean[COARSE];
     row[LOG_FINE] = p->latest.mean[FINE];
     row[LOG_FINE_FLOOR] = p->floor.mean[FINE];
+    row[LOG_CLASSIFIER] = p->classifier.value;
+    row[LOG_CLASSIFIER_FLOOR] = p->classifier.floor;
     p->steps_summed = 0;
     memset(p->sums, 0, sizeof p->sums);
     return log_append(&p->log, row, p->folder, error);
@@ -86,8 +115,14 @@ bool progress_update(progress *p, const nn_report *report, nn_text *remark, ad_e
     if (!measure(p, error) || !write_row(p, error))
         return false;
     *remark = (nn_text){""};
-    nn_append(remark, "%s MMD %.3f (floor %.3f)",
+    const bool by_mmd = isnan(p->classifier.value);
+    const figure shown =
+        by_mmd ? (figure){.value = p->latest.mean[COARSE], .floor = p->floor.mean[COARSE]}
+               : p->classifier;
+    nn_append(remark, "%s %s %.3f",
               p->run->origin.rows[MEANFLOW_VALIDATION] ? "held-out" : "training",
-              p->latest.mean[COARSE], p->floor.mean[COARSE]);
+              by_mmd ? "MMD" : "classifier", shown.value);
+    if (!isnan(shown.floor))
+        nn_append(remark, " (floor %.3f)", shown.floor);
     return true;
 }

@@ -4,6 +4,7 @@
 
 #include "data/dataset.h"
 #include "log.h"
+#include "realism/realism.h"
 
 typedef struct {
     const meanflow_run *run;
@@ -11,12 +12,15 @@ typedef struct {
     ad_pool *pool;
     meanflow_comparison comparison;
     meanflow_scores floor, prior, latest;
+    sheet_maker maker;
+    sheet held_out; /* of a table */
+    figure classifier;
     training_log log;
     double sums[LOG_COLUMNS], steps_summed;
 } progress;
 
 bool progress_begin(progress *p, const meanflow_run *run, const dataset *data, const char *folder,
-                    ad_pool *pool, ad_error *error);
+                    const meanflow_extensions *extensions, ad_pool *pool, ad_error *error);
 /* Call it after each step. `remark` is for the progress line. */
 bool progress_update(progress *p, const nn_report *report, nn_text *remark, ad_error *error);
 /* Says if a finished run has learned nothing. Accepts a zeroed one. */

@@ -16,8 +16,9 @@
 #define LOCK_FILE ".dualtape-lock"
 
 /* In the order in which a draft is published. */
-static const char *const run_files[] = {MEANFLOW_CHECKPOINT_FILE, ROWS_FILE, LOG_FILE, PREVIEW_FILE,
-                                        MEANFLOW_SETTINGS_FILE};
+static const char *const run_files[] = {
+    MEANFLOW_CHECKPOINT_FILE, MEANFLOW_CHOICES_FILE, ROWS_FILE, LOG_FILE, PREVIEW_FILE,
+    MEANFLOW_SETTINGS_FILE};
 
 static bool has_file(const char *folder, const char *name)
 {
@@ -33,7 +34,7 @@ bool is_run(const char *folder)
 
 static bool is_written_for(const char *name, bool images)
 {
-    return !same(name, ROWS_FILE) && (images || !same(name, PREVIEW_FILE));
+    return !same(name, ROWS_FILE) && !same(name, images ? MEANFLOW_CHOICES_FILE : PREVIEW_FILE);
 }
 
 bool is_reserved_by_a_run(const char *path)
@@ -58,11 +59,13 @@ static void find_own_files(const char *folder, bool own[LENGTH(run_files)])
                     json_object_get(root, "settings") && json_object_get(root, "origin");
     bool images = json_array_size(json_object_get(image, "shape")) > 0;
     bool has_rows = !images && json_integer_value(json_object_get(root, "format")) == 1;
+    bool has_choices = json_object_get(json_object_get(root, "statistics"), "cells") != NULL;
     json_decref(root);
     for (int i = 0; i < LENGTH(run_files); i++)
         own[i] =
             is_sound &&
             (is_written_for(run_files[i], images) || (has_rows && same(run_files[i], ROWS_FILE))) &&
+            (has_choices || !same(run_files[i], MEANFLOW_CHOICES_FILE)) &&
             (!same(run_files[i], LOG_FILE) || is_log(nn_file_in(folder, LOG_FILE).text));
 }
 

@@ -1,4 +1,5 @@
 /* Drawing a batch: rows, noise, times and dropped labels. */
+#include "choices/chooser.h"
 #include "keys.h"
 
 #include <dualtape/meanflow.h>
@@ -25,6 +26,10 @@ meanflow_batch meanflow_draw_batch(const meanflow_model *model, const meanflow_d
                                    ad_tape *tape, int64_t step, int64_t first, int64_t count,
                                    bool jumps)
 {
+    if (model->chooser) {
+        data = &model->chooser->flow_rows;
+        model = model->flow;
+    }
     const meanflow_settings *settings = &model->settings;
     ad_key key = ad_skip_rows(
         ad_fold(ad_fold(ad_seed((uint64_t)settings->seed), KEY_STEPS), (uint64_t)step), first);

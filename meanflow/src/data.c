@@ -80,6 +80,12 @@ ad_tensor meanflow_fetch_ends(const meanflow_domain *domain, const meanflow_data
         .points;
 }
 
+ad_tensor meanflow_fill_gaps(const manifold *space, ad_tensor points)
+{
+    return manifold_project_point(
+        space, ad_where(ad_equal(points, points), points, ad_scalar_like(points, 0.5)));
+}
+
 void meanflow_shuffle(int64_t *items, int64_t count, int64_t chosen, ad_key key)
 {
     for (int64_t i = 0; i < chosen && i < count; i++) {

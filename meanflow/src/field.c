@@ -63,16 +63,43 @@ meanflow_field meanflow_encode_condition(meanflow_field field)
     return field;
 }
 
+/* The average velocity of the flow from a standard normal to itself. At time t that is a normal of
+ * deviation s(t) = sqrt(t^2 + (1 - t)^2), and a jump multiplies z by s(r) / s(t). */
+static ad_tensor normal_velocity(ad_tensor z, ad_tensor r, ad_tensor t)
+{
+    ad_tensor at_r = ad_sqrt(ad_affine(ad_square(ad_shift(r, -0.5)), 2, 0.5)),
+              at_t = ad_sqrt(ad_affine(ad_square(ad_shift(t, -0.5)), 2, 0.5));
+    return ad_mul(z, ad_div(ad_affine(ad_add(t, r), 2, -2), ad_mul(at_t, ad_add(at_t, at_r))));
+}
+
+/* 1 for the coordinates that a row has, and 0 for the others; or AD_NONE if it has them all. */
+static ad_tensor mask_of(const meanflow_field *field)
+{
+    const meanflow_domain *domain = &field->model->domain;
+    const int64_t size = domain->space.point_size;
+    return field->model->is_masked ? ad_slice(field->condition.given, 1, domain->given - size, size)
+                                   : AD_NONE;
+}
+
+static ad_tensor masked(ad_tensor x, ad_tensor mask)
+{
+    return ad_is_none(mask) ? x : ad_mul(x, mask);
+}
+
 meanflow_heads meanflow_apply(const meanflow_field *field, ad_tensor z, ad_tensor r, ad_tensor t)
 {
     const meanflow_model *model = field->model;
     const manifold *space = &model->domain.space;
     const meanflow_statistics *s = &model->statistics;
+    if (model->chooser)
+        return (meanflow_heads){
+            ad_fail(field->weights.tape, "the field of a model with cells is its flow's")};
     check_condition(field);
 
     bool scaled = model->settings.scaling == MEANFLOW_FITTED;
-    ad_tensor features = manifold_features(space, z);
-    if (scaled)
+    const ad_tensor mask = mask_of(field);
+    ad_tensor features = masked(manifold_features(space, z), mask);
+    if (scaled && !model->is_flow)
         features = ad_div(ad_sub(features, per_column(z, s->feature_mean, space->feature_size)),
                           per_column(z, s->feature_scale, space->feature_size));
     const meanflow_inputs inputs = {.features = features,
@@ -93,6 +120,8 @@ meanflow_heads meanflow_apply(const meanflow_field *field, ad_tensor z, ad_tenso
     }
     if (scaled)
         u = ad_mul(u, per_column(z, s->velocity_scale, size));
+    if (model->is_flow)
+        u = ad_add(masked(u, mask), normal_velocity(z, r, t));
     return (meanflow_heads){.velocity = manifold_project(space, z, u), .extra = extra};
 }
 

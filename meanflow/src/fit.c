@@ -2,6 +2,7 @@
  *
  * A sample of a table can miss a column's rare values, and would then scale the column as if it
  * were constant. So every row counts, and the rows pass through the tape a tile at a time. */
+#include "choices/chooser.h"
 #include "keys.h"
 
 #include <dualtape/meanflow.h>
@@ -151,22 +152,33 @@ static void fit_paths(meanflow_model *model, const meanflow_data *data, ad_tape 
 static bool fit_class_shares(meanflow_model *model, const meanflow_data *data, ad_error *error)
 {
     double *shares = model->statistics.class_shares;
+    if (model->domain.classes > 0 && !data->labels)
+        return ad_error_set(error, "the data lacks the labels that the model needs");
     for (int64_t i = 0; i < model->domain.classes; i++)
         shares[i] = 0;
+    int64_t labelled = 0;
     for (int64_t i = 0; model->domain.classes > 0 && i < data->rows; i++) {
         int32_t label = data->labels[meanflow_stored_row(data, i)];
-        if (label < 0 || label >= model->domain.classes)
+        if (label < 0 || label > model->domain.classes)
             return ad_error_set(error, "row %lld has the label %d, and there are %lld classes",
                                 (long long)i, label, (long long)model->domain.classes);
-        shares[label] += 1 / (double)data->rows;
+        if (label < model->domain.classes) {
+            shares[label]++;
+            labelled++;
+        }
     }
-    return true;
+    for (int64_t i = 0; i < model->domain.classes; i++)
+        shares[i] /= (double)labelled;
+    return labelled > 0 || model->domain.classes == 0 ||
+           ad_error_set(error, "no training row has a label");
 }
 
 bool meanflow_model_fit(meanflow_model *model, const meanflow_data *data, ad_error *error)
 {
     if (data->rows < 1)
         return ad_error_set(error, "there are no rows to train on");
+    if (model->chooser)
+        return fit_class_shares(model, data, error) && fit_chooser(model, data, error);
     ad_tape *tape = ad_tape_create(model->weights.device, error);
     if (!tape)
         return false;

@@ -13,7 +13,8 @@ enum {
     KEY_LABELS,
     KEY_DROPOUT,
     KEY_OBJECTIVE,
-    KEY_METRICS
+    KEY_METRICS,
+    KEY_CHOICES
 };
 
 #endif

@@ -1,4 +1,5 @@
 /* Making a model. */
+#include "choices/chooser.h"
 #include "keys.h"
 
 #include <dualtape/meanflow.h>
@@ -33,6 +34,8 @@ static bool check_guidance(const meanflow_model *model, ad_error *error)
     const meanflow_settings *settings = &model->settings;
     if (settings->guidance == 1 && settings->kappa == 0)
         return true;
+    if (model->is_flow)
+        return ad_error_set(error, "guidance acts on the jump alone, so it needs --prior fitted");
     if (model->domain.classes == 0 || settings->label_dropout == 0)
         return ad_error_set(error, "guidance needs labels, and a label-dropout above 0");
     return model->objective->instant ||
@@ -83,17 +86,24 @@ static bool set_part(meanflow_model *model, const meanflow_settings *asked, cons
     return true;
 }
 
+static bool check_domain(const meanflow_settings *settings, const meanflow_domain *domain,
+                         ad_error *error)
+{
+    if (!domain->space.maps || domain->space.point_size < 1 || domain->given_flags < 0 ||
+        domain->given < domain->given_flags || domain->classes < 0 ||
+        (domain->image.rank != 0 &&
+         (domain->image.rank != 3 || ad_shape_count(domain->image) != domain->space.point_size)))
+        return ad_error_set(error,
+                            "the domain needs a manifold, of the images' size if it has images");
+    return !domain->coordinates || settings->prior == MEANFLOW_CELLS ||
+           ad_error_set(error, "atoms and gaps need a model with cells");
+}
+
 static bool build(meanflow_model *model, const meanflow_extensions *extensions,
                   const ad_device *device, ad_dtype dtype, ad_error *error)
 {
     const meanflow_settings *settings = &model->settings;
     const meanflow_domain *domain = &model->domain;
-    if (!domain->space.maps || domain->space.point_size < 1 || domain->given < 0 ||
-        domain->classes < 0 ||
-        (domain->image.rank != 0 &&
-         (domain->image.rank != 3 || ad_shape_count(domain->image) != domain->space.point_size)))
-        return ad_error_set(error,
-                            "the domain needs a manifold, of the images' size if it has images");
     model->objective = meanflow_find_objective(extensions, settings->method, error);
     model->network =
         model->objective ? meanflow_find_network(extensions, settings->model, error) : NULL;
@@ -130,20 +140,48 @@ static bool build(meanflow_model *model, const meanflow_extensions *extensions,
     return ok;
 }
 
+/* The flow's paths lead from about a standard normal to one, so their speeds are known. */
+static bool build_with_cells(meanflow_model *model, const meanflow_extensions *extensions,
+                             const ad_device *device, ad_dtype dtype, ad_error *error)
+{
+    const meanflow_domain domain = model->domain;
+    meanflow_chooser *chooser = model->chooser = chooser_create(&domain, 0, error);
+    meanflow_model *flow = model->flow = chooser ? nn_allocate(1, sizeof *flow, error) : NULL;
+    if (!flow)
+        return false;
+    *flow = (meanflow_model){.settings = model->settings,
+                             .domain = flow_domain(chooser),
+                             .is_flow = true,
+                             .is_masked = chooser->is_masked};
+    if (!build(flow, extensions, device, dtype, error))
+        return false;
+    const double size = (double)chooser->flow_size;
+    *flow->statistics.squared_speed = 2 * size;
+    *flow->statistics.top_speed = 2 * (sqrt(size) + 5);
+    for (int64_t i = 0; i < chooser->flow_size; i++)
+        flow->statistics.velocity_scale[i] = 0.25;
+    *model = *flow;
+    model->domain = domain;
+    model->chooser = chooser;
+    model->flow = flow;
+    model->is_flow = model->is_masked = false;
+    return true;
+}
+
 meanflow_model *meanflow_model_create(const meanflow_settings *settings,
                                       const meanflow_domain *domain,
                                       const meanflow_extensions *extensions,
                                       const ad_device *device, ad_dtype dtype, ad_error *error)
 {
-    if (!meanflow_check_settings(settings, error))
+    meanflow_model *model =
+        meanflow_check_settings(settings, error) && check_domain(settings, domain, error)
+            ? nn_allocate(1, sizeof *model, error)
+            : NULL;
+    if (!model)
         return NULL;
-    meanflow_model *model = malloc(sizeof *model);
-    if (!model) {
-        ad_error_set(error, "out of memory for the model");
-        return NULL;
-    }
     *model = (meanflow_model){.settings = *settings, .domain = *domain};
-    if (build(model, extensions, device, dtype, error))
+    if ((settings->prior == MEANFLOW_CELLS ? build_with_cells : build)(model, extensions, device,
+                                                                       dtype, error))
         return model;
     meanflow_model_destroy(model);
     return NULL;
@@ -153,6 +191,12 @@ void meanflow_model_destroy(meanflow_model *model)
 {
     if (!model)
         return;
+    if (model->chooser) { /* all else is the flow's */
+        chooser_destroy(model->chooser);
+        meanflow_model_destroy(model->flow);
+        free(model);
+        return;
+    }
     const meanflow_statistics *s = &model->statistics;
     void *owned[] = {s->prior,          s->feature_mean, s->feature_scale,
                      s->velocity_scale, s->class_shares, s->squared_speed,
@@ -180,6 +224,8 @@ const double *meanflow_prior(const meanflow_model *model)
 
 ad_tensor meanflow_noise(const meanflow_model *model, ad_tape *tape, ad_key key, int64_t rows)
 {
+    if (model->chooser)
+        return ad_fail(tape, "the noise of a model with cells is its flow's");
     return manifold_sample_prior(&model->domain.space, meanflow_prior(model), tape, key,
                                  model->weights.dtype, rows);
 }

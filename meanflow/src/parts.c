@@ -10,8 +10,9 @@ static const meanflow_objective *const objectives[] = {&meanflow_fm,          &m
                                                        &meanflow_consistency, NULL};
 static const meanflow_network *const networks[] = {&meanflow_mlp, &meanflow_wide_mlp, &meanflow_dit,
                                                    &meanflow_unet, NULL};
-static const meanflow_sampler *const samplers[] = {&meanflow_jumps, &meanflow_euler,
-                                                   &meanflow_midpoint, &meanflow_renoise, NULL};
+static const meanflow_sampler *const samplers[] = {&meanflow_jumps,    &meanflow_euler,
+                                                   &meanflow_midpoint, &meanflow_renoise,
+                                                   &meanflow_no_jump,  NULL};
 static const meanflow_space *const spaces[] = {NULL};
 
 typedef struct {

@@ -13,6 +13,7 @@ static const struct {
 } presets[] = {
     {"long", "for fine detail in tables", "steps=100000"},
     {"paper", "the papers' weight, times and prior", PAPER},
+    {"cells", "the defaults for a table, after those for its width", "prior=cells steps=0 rate=0.003 robustness=0 time-power=1 label-dropout=0"},
     {"wide", "the defaults for a table of 9 to 160 dimensions", "model=wide-mlp width=128 depth=4 steps=12000 rate=0.005 robustness=0 time-power=1"},
     {"wider", "after that, for up to 768", "depth=3 steps=4000"},
     {"widest", "and after that, for more", "width=384 depth=1 batch=256 shard=128 optimiser=adamw rate=0.003"},
@@ -59,6 +60,18 @@ meanflow_settings meanflow_settings_for(const meanflow_domain *domain, int64_t r
     double steps_for_a_row = fmin(3, 100 / (double)size);
     settings.steps =
         (int64_t)fmin((double)settings.steps, fmax(2000, steps_for_a_row * (double)rows));
+    return settings;
+}
+
+meanflow_settings meanflow_settings_with_cells(const meanflow_domain *domain, int64_t rows)
+{
+    meanflow_domain of_flow = *domain;
+    for (int64_t i = 0; domain->coordinates && i < domain->space.point_size; i++)
+        of_flow.space.tangent_size -= domain->coordinates[i].only_atoms;
+    meanflow_settings settings = meanflow_settings_for(&of_flow, rows);
+    if (of_flow.space.tangent_size > 160)
+        settings.most_steps = settings.steps;
+    meanflow_apply_preset(&settings, "cells", NULL);
     return settings;
 }
 

@@ -1,4 +1,4 @@
-#include <dualtape/meanflow.h>
+#include "choices/chooser.h"
 
 static ad_tensor jump_step(const meanflow_field *field, ad_tensor z, double r, double t, ad_key key)
 {
@@ -39,6 +39,13 @@ static ad_tensor renoise_step(const meanflow_field *field, ad_tensor z, double r
     return manifold_exp(space, x, ad_scale(manifold_log(space, x, noise), r));
 }
 
+static ad_tensor no_step(const meanflow_field *field, ad_tensor z, double r, double t, ad_key key)
+{
+    (void)field, (void)r, (void)t, (void)key;
+    return z;
+}
+
+const meanflow_sampler meanflow_no_jump = {"none", no_step, 1, 1};
 const meanflow_sampler meanflow_jumps = {"jumps", jump_step, 1, 1};
 const meanflow_sampler meanflow_euler = {"euler", euler_step, 1, 100};
 const meanflow_sampler meanflow_midpoint = {"midpoint", midpoint_step, 2, 100};
@@ -103,12 +110,34 @@ static ad_tensor sample_shard(meanflow_field field, meanflow_sampling sampling, 
     return z;
 }
 
+static ad_tensor choose_and_jump(meanflow_field field, meanflow_sampling sampling, ad_key key,
+                                 int64_t rows)
+{
+    const meanflow_model *model = field.model;
+    ad_tape *tape = field.weights.tape;
+    const ad_mark mark = ad_tape_mark(tape);
+    pieces p;
+    if (!model->chooser->choices || !pieces_create(&p, model->chooser, tape, rows) ||
+        !pieces_read_condition(&p, field.condition))
+        return ad_fail(tape, "a model with cells must be fitted before it samples");
+    draw_options(&p, ad_fold_name(key, "choices"), sampling.gaps);
+    field = meanflow_trained_field(model->flow, tape, flow_condition(&p, model->weights.dtype));
+    ad_tensor offsets = sample_shard(field, sampling, AD_NONE, key, rows);
+    if (!isfinite(ad_item(ad_sum_all(offsets))) ||
+        !ad_read(offsets, AD_F32, p.offsets, ad_count(offsets)))
+        return ad_fail(tape, "the model gives samples that are not finite");
+    ad_tensor points = ad_cast(put_together(&p), model->weights.dtype);
+    ad_tape_release(mark, &points, 1);
+    return points;
+}
+
 /* Halves the rows until they fit a shard, so that the network's activations stay in the cache. */
 static ad_tensor sample_rows(meanflow_field field, meanflow_sampling sampling, ad_tensor z,
                              ad_key key, int64_t rows)
 {
     if (rows <= meanflow_shard_rows(field.model))
-        return sample_shard(field, sampling, z, key, rows);
+        return field.model->chooser ? choose_and_jump(field, sampling, key, rows)
+                                    : sample_shard(field, sampling, z, key, rows);
     const meanflow_condition whole = field.condition;
     ad_tensor halves[2];
     for (int64_t i = 0; i < 2; i++) {
@@ -127,6 +156,8 @@ static ad_tensor sample_from(meanflow_field field, meanflow_sampling sampling, a
     ad_error error;
     if (!meanflow_resolve_sampling(field.model, &sampling, &error))
         return ad_fail(field.weights.tape, "%s", error.message);
+    if (field.model->chooser && !ad_is_none(z))
+        return ad_fail(field.weights.tape, "a model with cells starts from its own noise");
     return sample_rows(field, sampling, z, key, rows);
 }
 

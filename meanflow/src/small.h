@@ -19,4 +19,27 @@ static inline bool same(const char *a, const char *b)
     return a && b && strcmp(a, b) == 0;
 }
 
+/* For qsort, of doubles. */
+static inline int ascending(const void *a, const void *b)
+{
+    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
+/* How many of `count` rising values lie below this one. */
+static inline int64_t count_below(const double *values, int64_t count, double value)
+{
+    int64_t low = 0;
+    while (low < count) {
+        const int64_t middle = (low + count) / 2;
+        if (values[middle] < value)
+            low = middle + 1;
+        else
+            count = middle;
+    }
+    return low;
+}
+
+/* Host memory for `count` elements, which the tape releases; NULL after an error. */
+#define BUFFER(tape, type, count) ((type *)ad_tape_buffer(tape, (size_t)(count) * sizeof(type)))
+
 #endif

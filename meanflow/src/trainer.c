@@ -1,7 +1,8 @@
 /* A model, its objective and its settings, put as a training for nn's trainer. */
-#include <dualtape/meanflow.h>
+#include "choices/chooser.h"
+#include "keys.h"
+
 #include <float.h>
-#include <math.h>
 
 typedef struct {
     const meanflow_model *model;
@@ -118,6 +119,19 @@ static nn_optimiser_settings optimiser_for(const meanflow_settings *s)
 nn_trainer *meanflow_trainer_create(meanflow_model *model, const meanflow_data *data, ad_pool *pool,
                                     const nn_ranks *ranks, ad_error *error)
 {
+    if (model->chooser) {
+        const ad_key key = ad_fold(ad_seed((uint64_t)model->settings.seed), KEY_CHOICES);
+        if (!model->chooser->choices || data->rows < 1 || model->teacher) {
+            ad_error_set(
+                error, "a model with cells needs rows, must be fitted first, and takes no teacher");
+            return NULL;
+        }
+        if (!make_flow_rows(&model->chooser->flow_rows, model->chooser, data, false,
+                            ad_fold_name(key, "flow"), pool, error))
+            return NULL;
+        data = &model->chooser->flow_rows;
+        model = model->flow;
+    }
     const task own = {.model = model, .data = *data, .jump_rows = count_jump_rows(model)};
     if (!check_task(&own, error))
         return NULL;

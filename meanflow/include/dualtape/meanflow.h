@@ -5,6 +5,7 @@
 #ifndef DUALTAPE_MEANFLOW_H
 #define DUALTAPE_MEANFLOW_H
 
+#include <dualtape/meanflow/column.h>
 #include <dualtape/meanflow/data.h>
 #include <dualtape/meanflow/generator.h>
 #include <dualtape/meanflow/metrics.h>

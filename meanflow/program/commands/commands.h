@@ -25,6 +25,8 @@ typedef struct {
 
 /* It leaves `data` empty. */
 bool session_open(session *s, invocation *call, const char *folder);
+/* It has only its pool. */
+bool session_open_without_run(session *s, invocation *call);
 void session_close(session *s);
 
 /* What to train, besides the options of `train`. */
@@ -39,8 +41,9 @@ bool train_model(invocation *call, training_plan plan);
 bool check_same_training(invocation *call, training_plan plan);
 
 typedef struct {
-    const char *folder;
-    const char *data; /* where the run's data is now; NULL to look for it */
+    const char *folder;  /* or, beside a file of samples, a table of real rows */
+    const char *samples; /* NULL for the run's own */
+    const char *data;    /* where the run's data is now; NULL to look for it */
 } run_location;
 
 /* What `eval --json` prints; NULL on failure. */

@@ -3,17 +3,19 @@
 #include "data/origin.h"
 #include "evaluation.h"
 #include "images/quality.h"
+#include "realism/realism.h"
+#include "run_folder.h"
 
 // clang-format off
 static const nn_setting options[] = {
     {.name = "nfe", .type = NN_TEXT, .argument = "A,B,...", .help = "numbers of network calls; 1 for a one-step method and 100 for fm if not given"},
-    {.name = "sampler", .type = NN_TEXT, .argument = "NAME", .help = "jumps, euler, midpoint or renoise; the method's own if not given"},
+    {.name = "sampler", .type = NN_TEXT, .argument = "NAME", .help = "jumps, euler, midpoint, renoise or none; the method's own if not given"},
     {.name = "data", .type = NN_TEXT, .argument = "FILE", .once = true, .help = "test on these rows instead of the run's own; or the run's own data, if it has moved"},
-    {.name = "label", .type = NN_TEXT, .argument = "FILE", .once = true, .help = "their labels, if labels have a file; for a run on images without labels, those of its training images"},
+    {.name = "label", .type = NN_TEXT, .argument = "FILE", .once = true, .help = "their labels, if labels have a file; for a run on images without labels, those of its training images; for REAL, a column or file"},
     {.name = "validation", .type = NN_FLAG, .help = "test on the validation rows, as a search for settings should"},
     {.name = "nll", .type = NN_FLAG, .help = "add the negative log-likelihood"},
     {.name = "draws", .type = NN_TEXT, .argument = "N", .initial = "100", .help = "of samples, over which each MMD is averaged"},
-    {.name = "rows", .type = NN_TEXT, .argument = "N", .help = "the most test rows, and samples, that are compared; 1000 for tables and 5000 for images if not given"},
+    {.name = "rows", .type = NN_TEXT, .argument = "N", .help = "the most test rows, and samples, that are compared; 5000, and 1000 for a table's MMD and likelihood, if not given"},
     {.name = "classifier", .type = NN_TEXT, .argument = "FILE", .help = "whose features score images, trained if the file is absent; one in your cache folder if not given"},
     {.name = "json", .type = NN_FLAG, .help = "print JSON"},
     {NULL}};
@@ -79,20 +81,46 @@ static bool choose_rows(invocation *call, session *s, run_location at, source_op
     e->test = own_test->all;
     e->training = e->has_training ? e->training : e->test;
     e->impossible = own_test->rows.impossible;
-    mention_unseen_conditions(&s->run.schema, e->test.given, e->test.rows, file.path);
+    mention_unseen_conditions(&s->run, e->test.given, e->test.rows, file.path);
     return true;
 }
 
-static bool measure(invocation *call, session *s, run_location at, source *own_test, evaluation *e)
+static bool judge_table(invocation *call, const session *s, const char *samples,
+                        bool tests_are_unseen, evaluation *e)
 {
-    bool images = s->run.schema.image.shape.rank > 0;
+    const sheet_maker maker = {.schema = &s->run.schema,
+                               .domain = &s->data.domain,
+                               .extensions = call->extensions,
+                               .pool = s->pool,
+                               .error = call->error};
+    realism_request request = {
+        .samples = samples, .rows = 5000, .tests_are_unseen = tests_are_unseen};
+    return dialect_of_every_row(call, &request.dialect) &&
+           option_integer(call, "rows", 2, 50000, &request.rows) &&
+           evaluate_realism(e, &maker, request);
+}
+
+/* Refuses the options that this way of calling would not read. */
+static bool takes_none_of(invocation *call, const char *names, const char *reader)
+{
+    for (int i = 0; i < call->line.count; i++) {
+        const nn_setting *given = call->line.given[i].setting;
+        if (names ? nn_is_listed(given->name, strlen(given->name), names)
+                  : nn_find_setting(column_options, given->name) != NULL)
+            return misuse(call, "--%s would have no effect: it is for %s", given->name, reader);
+    }
+    return true;
+}
+
+static bool measure_run(invocation *call, session *s, run_location at, source *own_test,
+                        evaluation *e)
+{
+    if (!takes_none_of(call, NULL, "eval REAL SAMPLES") || !session_open(s, call, at.folder))
+        return false;
+    const bool images = s->run.schema.image.shape.rank > 0;
     source_options file = {.path = option_text(call, "data"), .labels = option_text(call, "label")};
-    *e = (evaluation){.run = &s->run,
-                      .pool = s->pool,
-                      .rows = images ? 5000 : 1000,
-                      .results = json_array(),
-                      .error = call->error,
-                      .guard = call->guard};
+    e->pool = s->pool;
+    e->rows = images ? 5000 : 1000;
     if (!dialect_of(call, &file.dialect) || !option_integer(call, "draws", 1, 100000, &e->draws) ||
         !option_integer(call, "rows", 2, 50000, &e->rows) || !choose_samplings(call, e) ||
         !choose_rows(call, s, at, file, own_test, e))
@@ -100,88 +128,81 @@ static bool measure(invocation *call, session *s, run_location at, source *own_t
     if (e->test.rows == 0)
         return ad_error_set(call->error,
                             "the run held no such rows out; pass some with --data FILE");
-    if (images && option_given(call, "nll"))
-        return misuse(call, "images have too many dimensions for --nll");
-    return (!option_given(call, "nll") || evaluate_likelihood(e)) &&
-           (images ? evaluate_images(e, &s->data, file.labels, option_text(call, "classifier"))
-                   : evaluate_table(e)) &&
-           evaluate_speed(e);
+    if (images && (option_given(call, "nll") || at.samples))
+        return misuse(call, at.samples ? "SAMPLES must be a table"
+                                       : "images have too many dimensions for --nll");
+    if (at.samples)
+        return judge_table(call, s, at.samples, true, e);
+    return (images ? evaluate_images(e, &s->data, file.labels, option_text(call, "classifier"))
+                   : judge_table(call, s, NULL, true, e) && evaluate_table(e)) &&
+           (!option_given(call, "nll") || evaluate_likelihood(e)) && evaluate_speed(e);
+}
+
+/* Without --test, half of the real rows stand in for the test rows. */
+static bool measure_files(invocation *call, session *s, run_location at, evaluation *e)
+{
+    data_request request = {0};
+    if (!takes_none_of(call, "data|validation", "eval RUN") ||
+        !data_request_of(call, at.folder, &request) || !session_open_without_run(s, call) ||
+        !dataset_read(&s->data, &s->run, &request, call->error))
+        return false;
+    e->pool = s->pool;
+    e->has_training = true;
+    e->training = s->data.parts[MEANFLOW_TRAINING];
+    e->test = request.test.path ? s->data.parts[MEANFLOW_TEST] : e->training;
+    if (!request.test.path) {
+        e->test.rows /= 2;
+        e->training.rows -= e->test.rows;
+        e->training.subset += e->test.rows;
+    }
+    if (s->data.domain.image.rank > 0 || e->test.rows == 0)
+        return ad_error_set(call->error, "%s must be a run, or a table of several rows", at.folder);
+    return judge_table(call, s, at.samples, request.test.path != NULL, e);
+}
+
+static json_t *make_report(const evaluation *e, run_location at)
+{
+    json_t *report =
+        at.samples
+            ? json_pack("{s:s, s:I}", "samples", nn_printable(at.samples).text, "test_rows",
+                        (json_int_t)e->test.rows)
+            : json_pack("{s:s, s:s, s:I, s:f, s:I, s:I}", "method", e->run->model->settings.method,
+                        "sampler", e->samplings[0].sampler->name, "steps", (json_int_t)e->run->step,
+                        "seconds", e->run->seconds, "test_rows", (json_int_t)e->test.rows, "rows",
+                        (json_int_t)least(e->rows, least(e->test.rows, e->training.rows)));
+    if (json_object_set(report, "results", e->results) == 0 &&
+        (!*e->verdict.text ||
+         json_object_update_new(report, json_pack("{s:b, s:s}", "good", e->is_good, "verdict",
+                                                  nn_printable(e->verdict.text).text)) == 0))
+        return report;
+    json_decref(report);
+    ad_error_set(e->error, "out of memory for the report");
+    return NULL;
 }
 
 json_t *evaluate(invocation *call, run_location at)
 {
     session s = {0};
     source own_test = {0};
-    evaluation e = {0};
-    json_t *report = NULL;
-    if (session_open(&s, call, at.folder) && measure(call, &s, at, &own_test, &e)) {
-        report = json_pack(
-            "{s:s, s:s, s:I, s:f, s:I, s:I, s:O}", "method", s.run.model->settings.method,
-            "sampler", e.samplings[0].sampler->name, "steps", (json_int_t)s.run.step, "seconds",
-            s.run.seconds, "test_rows", (json_int_t)e.test.rows, "rows",
-            (json_int_t)least(e.rows, least(e.test.rows, e.training.rows)), "results", e.results);
-        if (!report)
-            ad_error_set(call->error, "out of memory for the report");
-    }
+    evaluation e = {
+        .run = &s.run, .results = json_array(), .error = call->error, .guard = call->guard};
+    const bool ok = (!at.samples || takes_none_of(call, "nfe|sampler|nll|draws|classifier",
+                                                  "a run's own samples")) &&
+                    (at.samples && !is_run(at.folder) ? measure_files(call, &s, at, &e)
+                                                      : measure_run(call, &s, at, &own_test, &e));
+    json_t *report = ok ? make_report(&e, at) : NULL;
     json_decref(e.results);
     source_destroy(&own_test);
     session_close(&s);
     return report;
 }
 
-static void print_figure(const json_t *result, const char *key)
-{
-    const json_t *figure = json_object_get(result, key);
-    if (json_is_number(figure))
-        printf(" %9.*g",
-               same(key, "nfe")     ? 6
-               : same(key, "ratio") ? 3
-                                    : 4,
-               json_number_value(figure));
-    else
-        printf(" %9s", figure ? "undefined" : "");
-}
-
-static void print_report(const json_t *report)
-{
-    static const char *const keys[] = {"nfe",   "value",    "floor", "ratio",
-                                       "prior", "shuffled", "gamma"};
-    const json_t *results = json_object_get(report, "results"), *result;
-    printf("%s after %lld steps, against %lld of %lld held-out rows\n",
-           json_string_value(json_object_get(report, "method")),
-           json_integer_value(json_object_get(report, "steps")),
-           json_integer_value(json_object_get(report, "rows")),
-           json_integer_value(json_object_get(report, "test_rows")));
-    bool used[LENGTH(keys)] = {false};
-    size_t i;
-    json_array_foreach (results, i, result)
-        for (int k = 0; k < LENGTH(keys); k++)
-            used[k] |= json_object_get(result, keys[k]) != NULL;
-
-    const char *subset = NULL;
-    json_array_foreach (results, i, result) {
-        if (!same(subset, json_string_value(json_object_get(result, "subset")))) {
-            subset = json_string_value(json_object_get(result, "subset"));
-            printf("\n%-26s", subset);
-            for (int k = 0; k < LENGTH(keys); k++)
-                printf(used[k] ? " %9s" : "%.0s", keys[k]);
-            printf("\n");
-        }
-        printf("  %-24s", json_string_value(json_object_get(result, "metric")));
-        int last = LENGTH(keys) - 1;
-        while (last > 0 && !json_object_get(result, keys[last]))
-            last--;
-        for (int k = 0; k <= last; k++)
-            if (used[k])
-                print_figure(result, keys[k]);
-        const char *measure = json_string_value(json_object_get(result, "measure"));
-        printf(measure ? "  %s\n" : "%.0s\n", measure ? measure : "");
-    }
-}
-
 static bool run(invocation *call)
 {
-    json_t *report = evaluate(call, (run_location){.folder = call->line.operands[0]});
+    json_t *report = evaluate(
+        call,
+        (run_location){.folder = call->line.operands[0],
+                       .samples = call->line.operand_count > 1 ? call->line.operands[1] : NULL});
     bool ok = report != NULL;
     if (ok && option_given(call, "json")) {
         json_dumpf(report, stdout, JSON_INDENT(1) | JSON_REAL_PRECISION(6));
@@ -194,11 +215,12 @@ static bool run(invocation *call)
 }
 
 const command eval_command = {
-    "eval",
-    "RUN",
-    "Measure a run's samples against held-out rows.\nThe floor is what real rows score in place of "
-    "samples, so a ratio near 1 is as good as it gets.",
-    run,
-    1,
-    1,
-    {options, reading_options, machine_options}};
+    .name = "eval",
+    .operands = "RUN [SAMPLES] | REAL SAMPLES",
+    .summary = "Measure samples against held-out rows: a run's own, or those in a file.\nThe floor "
+               "is what real rows score in place of samples, so it is as good as it gets.\nThe "
+               "options from --manifold to --test say what the table REAL holds.",
+    .run = run,
+    .fewest_operands = 1,
+    .most_operands = 2,
+    .options = {options, column_options, reading_options, machine_options}};

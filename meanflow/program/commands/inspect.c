@@ -13,6 +13,8 @@ static bool inspect_run(invocation *call, meanflow_run *run)
     if (run->step >= 0)
         printf("trained: %lld of %lld steps, in %.1f s\n", (long long)run->step,
                (long long)model->settings.steps, run->seconds);
+    if (model->chooser)
+        printf("choices: %s\n", meanflow_describe_choices(model).text);
     printf("parameters: %lld\n", (long long)model->parameters.size);
     meanflow_description d;
     for (int i = 0; meanflow_describe_setting(&model->settings, i, &d); i++)
@@ -42,4 +44,4 @@ const command inspect_command = {"inspect",
                                  run,
                                  1,
                                  1,
-                                 {data_options, reading_options}};
+                                 {column_options, data_options, reading_options}};

@@ -6,7 +6,7 @@ static const nn_setting options[] = {
     {.name = "out", .type = NN_TEXT, .argument = "FILE", .letter = 'o', .help = "a .png, .svg or .pdf file"},
     {.name = "count", .type = NN_TEXT, .argument = "COUNT", .initial = "10000", .letter = 'n', .help = "the most rows of a table to show, and as many samples"},
     {.name = "nfe", .type = NN_TEXT, .argument = "N", .help = "network calls; 1 for a one-step method and 100 for fm if not given"},
-    {.name = "sampler", .type = NN_TEXT, .argument = "NAME", .help = "jumps, euler, midpoint or renoise; the method's own if not given"},
+    {.name = "sampler", .type = NN_TEXT, .argument = "NAME", .help = "jumps, euler, midpoint, renoise or none; the method's own if not given"},
     {.name = "data", .type = NN_TEXT, .argument = "FILE", .once = true, .help = "the training data, if it has moved"},
     {.name = "curves", .type = NN_FLAG, .help = "show the learning curves alone"},
     {NULL}};
@@ -26,8 +26,9 @@ static bool plot_table(const session *s, const char *path, meanflow_sampling sam
     nn_append(&title, "%s, %lld step%s", model->settings.method, (long long)sampling.calls,
               sampling.calls > 1 ? "s" : "");
     const point_set sets[] = {
-        decoded_set("data", &s->run.schema, rows.points, rows.condition.labels),
-        decoded_set(title.text, &s->run.schema, samples, rows.condition.labels)};
+        decoded_set("data", &s->run.schema, rows),
+        decoded_set(title.text, &s->run.schema,
+                    (meanflow_rows){.points = samples, .condition = rows.condition})};
     return ad_tape_ok(tape, error) && plot_sets(path, &s->run.schema, sets, 2, log, error);
 }
 

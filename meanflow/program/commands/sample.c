@@ -7,9 +7,10 @@ static const nn_setting options[] = {
     {.name = "count", .type = NN_TEXT, .argument = "COUNT", .letter = 'n', .help = "how many samples, for each row of --given"},
     {.name = "out", .type = NN_TEXT, .argument = "FILE", .letter = 'o', .help = "a .npy array, a .png picture, or CSV; standard output if not given"},
     {.name = "nfe", .type = NN_TEXT, .argument = "N", .help = "network calls; 1 for a one-step method and 100 for fm if not given"},
-    {.name = "sampler", .type = NN_TEXT, .argument = "NAME", .help = "jumps, euler, midpoint or renoise; the method's own if not given"},
+    {.name = "sampler", .type = NN_TEXT, .argument = "NAME", .help = "jumps, euler, midpoint, renoise or none; the method's own if not given"},
     {.name = "class", .type = NN_TEXT, .argument = "VALUE", .once = true, .help = "of every sample; drawn at the training frequencies if not given"},
     {.name = "given", .type = NN_TEXT, .argument = "FILE", .once = true, .help = "a table of the values to condition on, with or without their labels; its other columns pass through"},
+    {.name = "gaps", .type = NN_FLAG, .help = "leave values out, as the training rows did"},
     {.name = "seed", .type = NN_TEXT, .argument = "N", .initial = "0", .help = "of the noise"},
     {NULL}};
 // clang-format on
@@ -74,17 +75,14 @@ static int64_t label_place(const meanflow_schema *schema)
     return schema->classes > 0 ? place : -1;
 }
 
-/* With the digits that float32 gave it, and never rounded up to the end of an angle's range. */
-static void write_number(FILE *stream, const meanflow_column *column, double value)
+/* A name is the user's text, and a unit may be. */
+static void write_value(FILE *stream, const meanflow_column *column, double value)
 {
-    if (isnan(value)) {
-        fputs("NA", stream);
-        return;
-    }
-    if (column->period > 0 && value > column->lowest + column->period * (1 - 1e-8))
-        value = column->lowest;
-    double extra = column->positive ? 0 : log10(1 + fabs(column->offset) / column->scale);
-    fprintf(stream, "%.*g", column->scale == 0 ? 15 : (int)fmin(17, 9 + extra), value);
+    const nn_text cell = meanflow_write_cell(column, value);
+    if (column->form.kind == MEANFLOW_CATEGORY || strpbrk(column->form.suffix, ",;\"\t\r\n(!|"))
+        nn_write_csv_text(stream, cell.text);
+    else
+        fputs(cell.text, stream);
 }
 
 /* Without a row, it writes their names. */
@@ -100,7 +98,7 @@ static void write_cells(FILE *stream, const meanflow_schema *schema,
                                       : label < 0 ? "NA"
                                                   : schema->class_names[label]);
         else if (row)
-            write_number(stream, in_order[i], row[i]);
+            write_value(stream, in_order[i], row[i]);
         else
             nn_write_csv_text(stream, in_order[i]->name);
         i += cell != place;
@@ -187,6 +185,12 @@ static bool write_npy(FILE *stream, const void *context, ad_error *error)
             width = s->size + (place >= 0);
     if (schema->classes > 0 && place < 0 && !s->request.label)
         say("the array will not hold the samples' labels; draw one class at a time with --class");
+    bool has_text = false;
+    for (int64_t i = 0; i < schema->column_count; i++)
+        has_text |= schema->columns[i].form.kind != MEANFLOW_NUMBER;
+    if (has_text)
+        say("in an array, a category is the place of its name, from 0, and a date is seconds since "
+            "1970");
     nn_write_npy_header(stream, npy_type(&schema->image), s->request.count,
                         place >= 0 ? AD_SHAPE(width) : schema->row_shape);
     for (int64_t first = 0; first < s->request.count && !ferror(stream); first += s->chunk) {
@@ -213,7 +217,8 @@ static bool read_conditions(invocation *call, sampling *s, int64_t *count)
         return true;
     nn_dialect d;
     if (!dialect_of_every_row(call, &d) ||
-        !given_file_open(&s->conditions, schema, path, d, !s->request.label, call->error))
+        !given_file_open(&s->conditions, meanflow_generator_run(s->generator), path, d,
+                         !s->request.label, call->error))
         return false;
     while (!s->conditions.complete[s->stand_in])
         s->stand_in++;
@@ -275,6 +280,7 @@ static bool run(invocation *call)
         !option_integer(call, "seed", 0, 1000000000000000, &seed) ||
         !option_integer(call, "threads", 0, AD_MAX_THREADS, &threads))
         return false;
+    s.request.sampling.gaps = option_given(call, "gaps");
     s.request.seed = (uint64_t)seed;
     s.generator = meanflow_generator_open(call->line.operands[0], call->extensions, device,
                                           (int)threads, call->error);

@@ -13,10 +13,12 @@ static void print_scores(const source *rows, const double *densities)
 {
     printf("log_density\n");
     for (int64_t row = 0, next = 0; row < rows->file_rows; row++) {
-        if (next < rows->all.rows && rows->rows.origins[next] == row)
-            printf("%.6g\n", densities[next++]);
-        else
+        const bool is_there = next < rows->all.rows && rows->rows.origins[next] == row;
+        const double density = is_there ? densities[next++] : NAN;
+        if (isnan(density))
             printf("NA\n");
+        else
+            printf("%.6g\n", density);
     }
 }
 
@@ -24,7 +26,8 @@ static bool run(invocation *call)
 {
     session s = {0};
     source rows = {0};
-    source_options file = {call->line.operands[1], option_text(call, "label")};
+    source_options file = {
+        .path = call->line.operands[1], .labels = option_text(call, "label"), .is_scored = true};
     bool ok =
         dialect_of_every_row(call, &file.dialect) &&
         session_open(&s, call, call->line.operands[0]) &&
@@ -32,7 +35,7 @@ static bool run(invocation *call)
          ad_error_set(call->error, "images have too many dimensions for an exact likelihood")) &&
         source_open(&rows, &s.run.schema, &s.run.model->domain, &file, call->error);
     if (ok)
-        mention_unseen_conditions(&s.run.schema, rows.all.given, rows.all.rows, file.path);
+        mention_unseen_conditions(&s.run, rows.all.given, rows.all.rows, file.path);
     double *densities =
         ok ? log_densities(&s.run, &rows.all, rows.rows.impossible, s.pool, call->error) : NULL;
     if (densities) {

@@ -30,17 +30,21 @@ bool take_note_of_run(invocation *call, const meanflow_run *run, const char *fol
     return guard_data_of(call->guard, run, folder, call->error);
 }
 
-bool session_open(session *s, invocation *call, const char *folder)
+bool session_open_without_run(session *s, invocation *call)
 {
     const ad_device *device;
     int64_t threads = 0;
-    if (!device_of(call, &device) ||
-        !option_integer(call, "threads", 0, AD_MAX_THREADS, &threads) ||
-        !meanflow_run_load(&s->run, folder, call->extensions, device, call->error) ||
-        !take_note_of_run(call, &s->run, folder))
-        return false;
-    s->pool = ad_pool_create(device, (int)threads, call->error);
-    return s->pool != NULL;
+    return device_of(call, &device) &&
+           option_integer(call, "threads", 0, AD_MAX_THREADS, &threads) &&
+           (s->pool = ad_pool_create(device, (int)threads, call->error));
+}
+
+bool session_open(session *s, invocation *call, const char *folder)
+{
+    return session_open_without_run(s, call) &&
+           meanflow_run_load(&s->run, folder, call->extensions,
+                             ad_tape_device(ad_pool_tape(s->pool, 0)), call->error) &&
+           take_note_of_run(call, &s->run, folder);
 }
 
 void session_close(session *s)

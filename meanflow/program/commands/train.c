@@ -62,7 +62,8 @@ static bool open_teacher(training *t, const char *folder)
     const meanflow_origin *own = &t->run.origin, *other = &t->teacher.origin;
     if (t->teacher.model->settings.prior != t->run.model->settings.prior)
         return ad_error_set(call->error,
-                            "the teacher %s has another --prior, so it starts from other noise",
+                            "the teacher %s has another --prior, so it starts from other noise; "
+                            "train both with --prior fitted",
                             folder);
     if (own->split_seed != other->split_seed ||
         own->rows[MEANFLOW_TRAINING] != other->rows[MEANFLOW_TRAINING])
@@ -116,8 +117,10 @@ static bool prepare(training *t)
     meanflow_settings settings = {0};
     data_request request;
     if (!choose_settings(call, NULL, NULL, &settings) ||
-        !data_request_of(call, t->plan.data, &request) ||
-        !dataset_read(&t->data, &t->run, &request, call->error) ||
+        !data_request_of(call, t->plan.data, &request))
+        return false;
+    request.main.columns.plain = settings.prior != MEANFLOW_CELLS;
+    if (!dataset_read(&t->data, &t->run, &request, call->error) ||
         !choose_settings(call, &t->data, &t->run.schema, &settings))
         return false;
     settings.seed += t->plan.seed_offset;
@@ -141,10 +144,16 @@ static bool prepare(training *t)
 static bool start_anew(training *t)
 {
     invocation *call = t->call;
-    if (!prepare(t) ||
-        !meanflow_model_fit(t->run.model, &t->data.parts[MEANFLOW_TRAINING], call->error) ||
+    if (!prepare(t))
+        return false;
+    if (!t->plan.quiet && t->leads)
+        describe_data(stderr, &t->run);
+    const double began = ad_clock();
+    if (!meanflow_model_fit(t->run.model, &t->data.parts[MEANFLOW_TRAINING], call->error) ||
         !create_trainer(t, t->run.model->settings.threads))
         return false;
+    if (t->run.model->chooser)
+        t->run.seconds = t->position.seconds = ad_clock() - began;
     defer_signals(true);
     return !t->leads || (run_folder_claim(&t->folder, call->guard, option_given(call, "overwrite"),
                                           t->data.domain.image.rank > 0, call->error) &&
@@ -176,7 +185,8 @@ static bool check_same_run(const meanflow_run *asked, const meanflow_run *stored
     for (int i = 0; meanflow_describe_setting(&asked->model->settings, i, &wanted) &&
                     meanflow_describe_setting(&stored->model->settings, i, &found);
          i++)
-        if (!same(wanted.value, found.value) && !same(wanted.name, "threads"))
+        if (!same(wanted.value, found.value) && !same(wanted.name, "threads") &&
+            !(same(wanted.name, "steps") && same(wanted.value, "0")))
             return ad_error_set(error, "%s was trained with other options: --%s %s", folder,
                                 found.name, found.value);
     return true;
@@ -251,7 +261,10 @@ static bool check_ranks_agree(const training *t)
 static void announce(const training *t)
 {
     const meanflow_model *model = t->run.model;
-    describe_data(stderr, &t->run);
+    if (t->plan.resumes)
+        describe_data(stderr, &t->run);
+    if (model->chooser)
+        say("choices: %s", meanflow_describe_choices(model).text);
     nn_text ranks = {""};
     if (t->job.ranks.count > 1)
         nn_append(&ranks, " on each of %d ranks", t->job.ranks.count);
@@ -346,8 +359,8 @@ static bool train(training *t, bool quiet, bool *stopped)
         return false;
     if (!quiet)
         announce(t);
-    if (t->leads &&
-        !progress_begin(&t->progress, &t->run, &t->data, t->folder.work.text, t->pool, call->error))
+    if (t->leads && !progress_begin(&t->progress, &t->run, &t->data, t->folder.work.text,
+                                    call->extensions, t->pool, call->error))
         return false;
     if (t->leads && option_given(call, "profile") &&
         !(t->profiles = nn_allocate(ad_pool_size(t->pool), sizeof(ad_profile), call->error)))
@@ -421,5 +434,5 @@ const command train_command = {
     run,
     0,
     1,
-    {options, data_options, reading_options},
+    {options, column_options, data_options, reading_options},
     .takes_settings = true};

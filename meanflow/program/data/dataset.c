@@ -61,6 +61,8 @@ static bool balance_factors(dataset *data, meanflow_run *run, const meanflow_ext
     ad_tensor y = meanflow_fetch_random(&data->domain, &data->parts[MEANFLOW_TRAINING], ad_seed(1),
                                         PAIRS, tape, AD_F64)
                       .points;
+    x = meanflow_fill_gaps(space, x);
+    y = meanflow_fill_gaps(space, y);
     double spread[MEANFLOW_MAX_FACTORS], reference = 0;
     for (int64_t i = 0, first = 0; i < space->factor_count;
          first += space->factors[i++].point_size) {
@@ -87,12 +89,12 @@ static bool balance_factors(dataset *data, meanflow_run *run, const meanflow_ext
 }
 
 /* Rounded outwards to a fiftieth of a deviation, so that no row's own value is stored. */
-static void note_ranges(meanflow_schema *schema, const meanflow_data *training)
+static void note_ranges(meanflow_schema *schema, const meanflow_data *training, int64_t size)
 {
     for (int64_t j = 0; j < schema->given; j++) {
         double low = INFINITY, high = -INFINITY;
         for (int64_t i = 0; i < training->rows; i++) {
-            double value = training->given[meanflow_stored_row(training, i) * schema->given + j];
+            double value = training->given[meanflow_stored_row(training, i) * size + j];
             low = fmin(low, value);
             high = fmax(high, value);
         }
@@ -126,7 +128,7 @@ bool dataset_read(dataset *data, meanflow_run *run, const data_request *request,
                    error) ||
         !dataset_split(data, origin, error))
         return false;
-    note_ranges(&run->schema, &data->parts[MEANFLOW_TRAINING]);
+    note_ranges(&run->schema, &data->parts[MEANFLOW_TRAINING], data->domain.given);
     return balance_factors(data, run, main->columns.extensions, error);
 }
 

@@ -5,56 +5,51 @@
 
 /* ---- The range that training saw ---- */
 
-static double in_units(const meanflow_column *column, double encoded)
-{
-    double value = column->offset + column->scale * encoded;
-    return column->positive ? exp(value) : value;
-}
-
-void mention_unseen_conditions(const meanflow_schema *schema, const float *given, int64_t count,
+void mention_unseen_conditions(const meanflow_run *run, const float *given, int64_t count,
                                const char *path)
 {
+    const meanflow_schema *schema = &run->schema;
     for (int64_t j = 0; j < schema->given; j++) {
         const meanflow_column *column = &schema->columns[schema->column_count - schema->given + j];
         const double margin = 0.02 * (column->high - column->low);
         int64_t outside = 0;
         for (int64_t i = 0; i < count; i++) {
-            float value = given[i * schema->given + j];
+            float value = given[i * run->model->domain.given + j];
             outside += value < column->low - margin || value > column->high + margin;
         }
         if (outside > 0 && column->high > column->low)
-            say("%s: in %lld of %lld rows, %s lies outside the range that training saw, about %.4g "
-                "to "
-                "%.4g; the model can only guess there",
+            say("%s: in %lld of %lld rows, %s lies outside the range that training saw, about %s "
+                "to %s; the model can only guess there",
                 path, (long long)outside, (long long)count, column->name,
-                in_units(column, column->low), in_units(column, column->high));
-        if (column->scale == 0)
-            say("%s was always %g in training, so its value has no effect", column->name,
-                in_units(column, 0));
+                roughly(column, meanflow_value_of(column, column->low)).text,
+                roughly(column, meanflow_value_of(column, column->high)).text);
+        if (column->scale == 0 && column->form.name_count <= 1)
+            say("%s was always %s in training, so its value has no effect", column->name,
+                roughly(column, meanflow_value_of(column, 0)).text);
     }
 }
 
 /* ---- The file of `sample --given` ---- */
 
-/* Also encodes the row's values, if it has them all. */
-static bool read_row(given_file *file, const meanflow_schema *schema, const int64_t *sources,
+/* Also encodes the row's values, unless it has a gap where the training rows had none. */
+static bool read_row(given_file *file, const meanflow_run *run, const int64_t *sources,
                      label_column labels, int64_t row, float *encoded, ad_error *error)
 {
+    const meanflow_schema *schema = &run->schema;
     const int64_t first = schema->column_count - schema->given;
-    if (file->labels && !read_label(schema, labels, row, &file->labels[row], error))
+    double whole_row[NN_MAX_COLUMNS];
+    if ((file->labels && !read_label(schema, labels, row, &file->labels[row], error)) ||
+        !read_values(schema, first, &file->table, sources, row, whole_row, error))
         return false;
     file->complete[row] = !file->labels || file->labels[row] >= 0;
-    double whole_row[NN_MAX_COLUMNS];
     for (int64_t j = 0; j < schema->given; j++) {
-        double *value = &file->values[row * schema->given + j];
-        if (!read_number(&file->table, row, sources[j], value, error))
-            return false;
-        file->complete[row] &= !isnan(*value);
-        whole_row[schema->columns[first + j].position] = *value;
+        const meanflow_column *c = &schema->columns[first + j];
+        file->values[row * schema->given + j] = whole_row[c->position];
+        file->complete[row] &=
+            !isnan(whole_row[c->position]) || c->gaps > (c->margin ? c->margin->outliers : 0);
+        encoded[j] = NAN;
     }
     int64_t fault = 0;
-    for (int64_t j = 0; j < schema->given; j++)
-        encoded[j] = NAN;
     return !file->complete[row] ||
            meanflow_encode_given(schema, whole_row, encoded, &fault, error) ||
            nn_table_blame(&file->table, row, sources[fault - first], error);
@@ -87,9 +82,11 @@ static int64_t find_labels(const nn_table *t, const meanflow_schema *schema)
     return t->columns == schema->source_columns ? schema->label_source : -1;
 }
 
-bool given_file_open(given_file *file, const meanflow_schema *schema, const char *path,
-                     nn_dialect d, bool wants_labels, ad_error *error)
+bool given_file_open(given_file *file, const meanflow_run *run, const char *path, nn_dialect d,
+                     bool wants_labels, ad_error *error)
 {
+    const meanflow_schema *schema = &run->schema;
+    const int64_t size = run->model->domain.given;
     nn_table *t = &file->table;
     int64_t sources[NN_MAX_COLUMNS];
     if (!read_table(t, path, d, error) ||
@@ -102,15 +99,15 @@ bool given_file_open(given_file *file, const meanflow_schema *schema, const char
     file->values = nn_allocate(t->rows * schema->given, sizeof(double), error);
     file->complete = nn_allocate(t->rows, sizeof(bool), error);
     file->others = nn_allocate(t->columns, sizeof(int64_t), error);
-    float *encoded = nn_allocate(t->rows * schema->given, sizeof(float), error);
+    float *encoded = nn_allocate(t->rows * size, sizeof(float), error);
     bool ok = file->values && file->complete && file->others && encoded;
     int64_t incomplete = 0;
     for (int64_t row = 0; ok && row < t->rows; row++) {
-        ok = read_row(file, schema, sources, labels, row, encoded + row * schema->given, error);
+        ok = read_row(file, run, sources, labels, row, encoded + row * size, error);
         incomplete += !file->complete[row];
     }
     if (ok)
-        mention_unseen_conditions(schema, encoded, t->rows, path);
+        mention_unseen_conditions(run, encoded, t->rows, path);
     free(encoded);
     if (!ok)
         return false;

@@ -14,13 +14,13 @@ typedef struct {
     int64_t other_count;
 } given_file;
 
-bool given_file_open(given_file *file, const meanflow_schema *schema, const char *path,
-                     nn_dialect d, bool wants_labels, ad_error *error);
+bool given_file_open(given_file *file, const meanflow_run *run, const char *path, nn_dialect d,
+                     bool wants_labels, ad_error *error);
 void given_file_destroy(given_file *file);
 
 /* Says how many of the encoded conditions [count, given] lie outside those of the training rows,
  * where the model can only guess. `path` is the file that they came from. */
-void mention_unseen_conditions(const meanflow_schema *schema, const float *given, int64_t count,
+void mention_unseen_conditions(const meanflow_run *run, const float *given, int64_t count,
                                const char *path);
 
 #endif

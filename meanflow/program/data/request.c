@@ -12,19 +12,25 @@ const nn_setting reading_options[] = {
 // clang-format on
 
 // clang-format off
-const nn_setting data_options[] = {
-    {.name = "manifold", .type = NN_TEXT, .argument = "NAME", .once = true, .help = "euclidean, sphere, torus, so3, se3, or a product such as sphere:lat,lon+euclidean:depth; euclidean if not given"},
-    {.name = "columns", .type = NN_TEXT, .argument = "A,B,...", .once = true, .help = "those to model, by name or number from 1; found by their usual names, or all numeric ones, if not given"},
-    {.name = "label", .type = NN_TEXT, .argument = "COLUMN|FILE", .once = true, .help = "classes to condition on; 'none' ignores those that come with images"},
-    {.name = "given", .type = NN_TEXT, .argument = "A,B,...", .once = true, .help = "real-valued columns to condition on"},
+const nn_setting column_options[] = {
+    {.name = "manifold", .type = NN_TEXT, .argument = "NAME", .once = true, .help = "euclidean, sphere, torus, so3, se3, or a product such as sphere:lat,lon+euclidean:depth; found from the columns' names if not given"},
+    {.name = "columns", .type = NN_TEXT, .argument = "A,B,...", .once = true, .help = "those to model, by name, by number from 1, or as a range such as 3-9 or first..last; all useful ones if not given"},
+    {.name = "ignore", .type = NN_TEXT, .argument = "A,B,...", .once = true, .help = "columns to leave out"},
+    {.name = "given", .type = NN_TEXT, .argument = "A,B,...", .once = true, .help = "columns of any kind to condition on"},
+    {.name = "kind", .type = NN_TEXT, .argument = "A=KIND,...", .once = true, .help = "real, whole, category, date, day-first or month-first; found from the cells if not given"},
+    {.name = "bounds", .type = NN_TEXT, .argument = "A=LOW:HIGH,...", .once = true, .help = "between which a column's samples lie, where either may be empty; values outside are outliers"},
     {.name = "positive", .type = NN_TEXT, .argument = "A,B,...", .once = true, .help = "columns that are above 0, and are modelled by their logarithm"},
     {.name = "angles", .type = NN_TEXT, .argument = "UNIT", .help = "degrees or radians; needed where the values leave doubt"},
     {.name = "quaternion", .type = NN_TEXT, .argument = "ORDER", .help = "wxyz or xyzw; needed where the names do not say"},
+    {.name = "test", .type = NN_TEXT, .argument = "FILE", .once = true, .help = "your own test rows"},
+    {NULL}};
+
+const nn_setting data_options[] = {
+    {.name = "label", .type = NN_TEXT, .argument = "COLUMN|FILE", .once = true, .help = "classes to condition on; 'none' ignores those that come with images"},
+    {.name = "test-label", .type = NN_TEXT, .argument = "FILE", .once = true, .help = "the labels of --test, if labels have a file"},
     {.name = "channels", .type = NN_TEXT, .argument = "PLACE", .help = "first or last, in an array of images; needed where the shape does not say"},
     {.name = "holdout", .type = NN_TEXT, .argument = "SHARE", .initial = "0.2", .help = "of the rows, half for validation and half for testing; 0 trains on every row"},
     {.name = "split-seed", .type = NN_TEXT, .argument = "N", .initial = "0", .help = "of that split"},
-    {.name = "test", .type = NN_TEXT, .argument = "FILE", .once = true, .help = "your own test rows"},
-    {.name = "test-label", .type = NN_TEXT, .argument = "FILE", .once = true, .help = "their labels, if labels have a file"},
     {NULL}};
 // clang-format on
 
@@ -67,6 +73,9 @@ bool data_request_of(invocation *call, const char *path, data_request *request)
                              .positive = option_text(call, "positive"),
                              .angles = option_text(call, "angles"),
                              .quaternion = option_text(call, "quaternion"),
+                             .kinds = option_text(call, "kind"),
+                             .bounds = option_text(call, "bounds"),
+                             .ignore = option_text(call, "ignore"),
                              .extensions = call->extensions}},
         .test = {.path = option_text(call, "test"), .labels = option_text(call, "test-label")}};
     if (!dialect_of(call, &request->main.dialect))

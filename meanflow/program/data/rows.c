@@ -1,109 +1,64 @@
 #include "rows.h"
 
-enum { LONGEST_LABEL = 256 };
-
 /* ---- Labels ---- */
 
-static int natural_order(const void *a, const void *b)
+/* It borrows the schema's names. */
+static meanflow_form form_of_labels(const meanflow_schema *schema)
 {
-    return strverscmp(*(char *const *)a, *(char *const *)b);
+    return (meanflow_form){
+        .kind = MEANFLOW_CATEGORY, .names = schema->class_names, .name_count = schema->classes};
 }
 
-/* As a label, "None" is more often a class than a gap. */
-static bool label_is_missing(label_column labels, int64_t row, const char *text)
+static void mention_na(const meanflow_schema *schema, label_column labels)
 {
-    return isnan(nn_table_value(labels.table, row, labels.column)) &&
-           (labels.table->dialect.missing || !same(text, "None"));
+    const nn_table *t = labels.table;
+    int64_t row = 0;
+    while (t->cells && row < t->rows && !same(nn_table_text(t, row, labels.column), "NA"))
+        row++;
+    if (!t->cells || row == t->rows || t->dialect.missing)
+        return;
+    const meanflow_form form = form_of_labels(schema);
+    say(isnan(meanflow_read_cell(&form, t, row, labels.column))
+            ? "%s: the label NA is taken as a gap; --missing none makes it a class"
+            : "%s: the label NA is taken as a class; --missing NA makes it a gap",
+        t->path);
 }
 
-/* Among short codes in capitals, such as DE and ZA or EU and APAC, NA is one more. */
-static bool are_codes(const meanflow_schema *schema)
-{
-    bool any_of_two = false;
-    for (int64_t i = 0; i < schema->classes; i++) {
-        const char *name = schema->class_names[i];
-        size_t length = strspn(name, "ABCDEFGHIJKLMNOPQRSTUVWXYZ");
-        if (name[length] != '\0' || length < 2 || length > 5 || same(name, "YES"))
-            return false;
-        any_of_two |= length == 2 || nn_is_listed(name, length, "EMEA|APAC");
-    }
-    return any_of_two;
-}
-
-/* pandas writes 1 as 1.0 once a column has a gap. */
-static nn_text label_text(label_column labels, int64_t row)
-{
-    nn_text name = nn_table_cell(labels.table, row, labels.column);
-    char *point = strchr(name.text, '.');
-    if (point && strcmp(point, ".0") == 0 && isfinite(nn_parse_cell(name.text, '.')))
-        *point = '\0';
-    return name;
-}
-
-static char **find_class(const meanflow_schema *schema, const char *name)
-{
-    return bsearch(&name, schema->class_names, (size_t)schema->classes, sizeof(char *),
-                   natural_order);
-}
-
-static bool add_class(meanflow_schema *schema, label_column labels, int64_t row, ad_error *error)
-{
-    nn_text name = label_text(labels, row);
-    if (schema->classes == MEANFLOW_MAX_CLASSES || strlen(name.text) > LONGEST_LABEL) {
-        ad_error_set(error,
-                     "there can be %d classes, with names of up to %d bytes; real values "
-                     "belong in --given",
-                     MEANFLOW_MAX_CLASSES, LONGEST_LABEL);
-        return nn_table_blame(labels.table, row, labels.column, error);
-    }
-    char *copy = nn_duplicate(name.text, error);
-    if (!copy)
-        return false;
-    int64_t at = schema->classes++;
-    for (; at > 0 && strverscmp(schema->class_names[at - 1], copy) > 0; at--)
-        schema->class_names[at] = schema->class_names[at - 1];
-    schema->class_names[at] = copy;
-    return true;
-}
-
-bool find_classes(meanflow_schema *schema, label_column labels, ad_error *error)
+bool find_classes(meanflow_schema *schema, label_column labels, bool keeps_gaps, ad_error *error)
 {
     const nn_table *t = labels.table;
     schema->label_name = nn_duplicate(t->names || schema->label_source >= 0
                                           ? nn_table_column_name(t, labels.column).text
                                           : "label",
                                       error);
-    schema->class_names = nn_allocate(MEANFLOW_MAX_CLASSES, sizeof(char *), error);
-    if (!schema->label_name || !schema->class_names)
+    meanflow_form form = {0};
+    const bool ok = schema->label_name &&
+                    meanflow_find_categories(&form, t, labels.column, MEANFLOW_MAX_CLASSES, error);
+    schema->class_names = form.names;
+    schema->classes = form.name_count;
+    if (!ok)
         return false;
-    int64_t row_of_na = -1;
-    for (int64_t row = 0; row < t->rows; row++) {
-        nn_text name = label_text(labels, row);
-        if (label_is_missing(labels, row, name.text))
-            row_of_na = same(name.text, "NA") && !t->dialect.missing ? row : row_of_na;
-        else if (!find_class(schema, name.text) && !add_class(schema, labels, row, error))
-            return false;
-    }
     if (schema->classes == 0)
         return ad_error_set(error, "%s: every label is missing", t->path);
-    if (row_of_na < 0)
-        return true;
-    say(are_codes(schema) ? "%s: the label NA is taken as a class; --missing NA makes it a gap"
-                          : "%s: the label NA is taken as a gap; --missing none makes it a class",
-        t->path);
-    return !are_codes(schema) || add_class(schema, labels, row_of_na, error);
+    if (schema->classes > MEANFLOW_MAX_CLASSES)
+        return ad_error_set(error, "%s: there can be %d classes; real values belong in --given",
+                            t->path, MEANFLOW_MAX_CLASSES);
+    for (int64_t row = 0; keeps_gaps && row < t->rows; row++)
+        schema->label_gaps += isnan(meanflow_read_cell(&form, t, row, labels.column)) != 0;
+    mention_na(schema, labels);
+    return true;
 }
 
 bool read_label(const meanflow_schema *schema, label_column labels, int64_t row, int32_t *label,
                 ad_error *error)
 {
-    nn_text name = label_text(labels, row);
-    char **found = find_class(schema, name.text);
-    *label = found ? (int32_t)(found - schema->class_names) : -1;
-    if (found || label_is_missing(labels, row, name.text))
+    const meanflow_form form = form_of_labels(schema);
+    const double place = meanflow_read_cell(&form, labels.table, row, labels.column);
+    *label = isfinite(place) ? (int32_t)place : -1;
+    if (!isinf(place))
         return true;
     ad_error_set(error, "'%.60s' is none of the classes of the training data",
-                 nn_printable(name.text).text);
+                 nn_printable(nn_table_cell(labels.table, row, labels.column).text).text);
     return nn_table_blame(labels.table, row, labels.column, error);
 }
 
@@ -170,34 +125,83 @@ bool match_columns(const meanflow_schema *schema, int64_t first, int64_t count, 
     return true;
 }
 
-bool read_number(const nn_table *t, int64_t row, int64_t column, double *value, ad_error *error)
+static bool refuse_cell(const meanflow_column *c, const nn_table *t, int64_t row, int64_t source,
+                        ad_error *error)
 {
-    *value = nn_table_value(t, row, column);
-    if (!isinf(*value))
-        return true;
-    ad_error_set(error, "'%.60s' is not a finite number%s",
-                 nn_printable(nn_table_cell(t, row, column).text).text,
-                 row == 0 && t->lines
+    static const char *const kinds[] = {[MEANFLOW_NUMBER] = "a finite number",
+                                        [MEANFLOW_DATE] = "a date like those of the training data",
+                                        [MEANFLOW_CATEGORY] = "a category of the training data"};
+    ad_error_set(error, "'%.60s' is not %s%s",
+                 nn_printable(nn_table_cell(t, row, source).text).text, kinds[c->form.kind],
+                 row == 0 && t->lines && c->form.kind == MEANFLOW_NUMBER
                      ? "; if the rows begin later, pass --header LINE and --first-row LINE"
                      : "");
-    return nn_table_blame(t, row, column, error);
+    return nn_table_blame(t, row, source, error);
 }
 
-static bool leaves_a_constant(const meanflow_schema *schema, const double *row)
+bool read_values(const meanflow_schema *schema, int64_t first, const nn_table *t,
+                 const int64_t *sources, int64_t row, double *values, ad_error *error)
 {
-    for (int64_t i = 0; i < schema->column_count - schema->given; i++) {
+    for (int64_t i = first; i < schema->column_count; i++) {
         const meanflow_column *c = &schema->columns[i];
-        double constant = c->positive ? exp(c->offset) : c->offset;
-        /* A file may hold the constant in float32. */
-        if (c->scale == 0 && fabs(row[c->position] - constant) > 1e-7 * fabs(constant))
-            return true;
+        const double value = meanflow_read_cell(&c->form, t, row, sources[i - first]);
+        const bool may_be_new =
+            c->form.kind == MEANFLOW_CATEGORY && i < schema->column_count - schema->given;
+        if (isinf(value) && !may_be_new)
+            return refuse_cell(c, t, row, sources[i - first], error);
+        values[c->position] = isinf(value) ? -1 : value;
     }
+    return true;
+}
+
+/* A row is of use unless it is empty, or has a gap where the training rows had none. */
+static bool is_usable(const meanflow_schema *schema, const double *values, int32_t label)
+{
+    bool is_empty = true;
+    for (const meanflow_column *c = schema->columns; c < schema->columns + schema->column_count;
+         c++) {
+        if (isnan(values[c->position]) && c->gaps == 0)
+            return false;
+        is_empty &= isnan(values[c->position]) != 0;
+    }
+    return label < 0 ? schema->label_gaps > 0 && !is_empty : schema->classes > 0 || !is_empty;
+}
+
+static bool is_impossible(const meanflow_schema *schema, const double *values)
+{
+    for (const meanflow_column *c = schema->columns;
+         c < schema->columns + schema->column_count - schema->given; c++)
+        if (!meanflow_is_possible(c, values[c->position]))
+            return true;
     return false;
 }
 
-bool encode_table(row_store *rows, const meanflow_schema *schema, const meanflow_domain *domain,
-                  const nn_table *t, const int64_t *sources, label_column labels, ad_error *error)
+/* Outliers become gaps, and the first few are listed. Rounded values move within their steps. */
+static void prepare_for_training(const meanflow_schema *schema, const nn_table *t, int64_t row,
+                                 double *values, int64_t *outliers)
 {
+    enum { MOST_LISTED = 5 };
+    for (const meanflow_column *c = schema->columns; c < schema->columns + schema->column_count;
+         c++) {
+        double *value = &values[c->position];
+        if (c->gaps > 0 && meanflow_is_outlier(c, *value)) {
+            if (++*outliers <= MOST_LISTED)
+                say("%s: %s %lld has an outlier, taken as missing: %s is %s", t->path,
+                    t->lines ? "line" : "row", (long long)(t->lines ? t->lines[row] : row + 1),
+                    c->name, meanflow_write_cell(c, *value).text);
+            *value = NAN;
+        }
+        if (c->margin && c->margin->step > 0)
+            *value = meanflow_unround(
+                c, *value, ad_random_uniform(ad_fold(ad_seed(0), (uint64_t)c->position), row));
+    }
+}
+
+bool encode_table(row_store *rows, const meanflow_schema *schema, const meanflow_domain *domain,
+                  table_in_use use, ad_error *error)
+{
+    const nn_table *t = use.table;
+    const label_column labels = use.labels;
     if (labels.table && labels.table->rows != t->rows)
         return ad_error_set(error, "%s has %lld rows, but %s has %lld labels", t->path,
                             (long long)t->rows, labels.table->path, (long long)labels.table->rows);
@@ -205,23 +209,22 @@ bool encode_table(row_store *rows, const meanflow_schema *schema, const meanflow
         return false;
     double values[NN_MAX_COLUMNS];
     rows->count = 0;
-    for (int64_t row = 0; row < t->rows; row++) {
+    for (int64_t row = 0, outliers = 0; row < t->rows; row++) {
         int64_t at = rows->count, fault = 0;
-        if (labels.table && !read_label(schema, labels, row, &rows->labels[at], error))
+        int32_t label = 0;
+        if ((labels.table && !read_label(schema, labels, row, &label, error)) ||
+            !read_values(schema, 0, t, use.sources, row, values, error))
             return false;
-        bool missing = rows->labels[at] < 0;
-        for (int64_t i = 0; i < schema->column_count; i++) {
-            if (!read_number(t, row, sources[i], &values[schema->columns[i].position], error))
-                return false;
-            missing |= isnan(values[schema->columns[i].position]) != 0;
-        }
-        if (missing)
+        if (!is_usable(schema, values, label))
             continue;
+        rows->labels[at] = label < 0 ? (int32_t)schema->classes : label;
+        rows->impossible[at] = is_impossible(schema, values);
+        if (!use.is_scored)
+            prepare_for_training(schema, t, row, values, &outliers);
         if (!meanflow_encode(schema, values, rows->points + at * domain->space.point_size, &fault,
                              error) ||
             !meanflow_encode_given(schema, values, rows->given + at * domain->given, &fault, error))
-            return nn_table_blame(t, row, sources[fault], error);
-        rows->impossible[at] = leaves_a_constant(schema, values);
+            return nn_table_blame(t, row, use.sources[fault], error);
         rows->origins[rows->count++] = row;
     }
     if (rows->count == 0)

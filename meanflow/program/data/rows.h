@@ -10,8 +10,9 @@ typedef struct {
     int64_t column;
 } label_column;
 
-/* Sets the schema's classes to the labels that occur, in natural order. */
-bool find_classes(meanflow_schema *schema, label_column labels, ad_error *error);
+/* Sets the schema's classes to the labels that occur, in natural order. With `keeps_gaps`, rows
+ * without a label will be used too. */
+bool find_classes(meanflow_schema *schema, label_column labels, bool keeps_gaps, ad_error *error);
 /* -1 for a missing label. False for one that is none of the schema's classes. */
 bool read_label(const meanflow_schema *schema, label_column labels, int64_t row, int32_t *label,
                 ad_error *error);
@@ -22,7 +23,7 @@ typedef struct {
     float *points, *given;
     int32_t *labels;
     int64_t *origins; /* each one's row in its table */
-    bool *impossible; /* it has another value in a column that the model holds constant */
+    bool *impossible; /* it has a value that no sample can have */
 } row_store;
 
 bool row_store_create(row_store *rows, const meanflow_domain *domain, int64_t count,
@@ -36,12 +37,21 @@ meanflow_data row_store_view(const row_store *rows, const meanflow_domain *domai
  * NULL. */
 bool match_columns(const meanflow_schema *schema, int64_t first, int64_t count, const nn_table *t,
                    int64_t *sources, int64_t *label, ad_error *error);
-/* Reads one number. NaN if it is missing; false if it is unreadable. */
-bool read_number(const nn_table *t, int64_t row, int64_t column, double *value, ad_error *error);
+/* Reads the schema's columns from `first` on, which lie at `sources`, into their positions in
+ * `values`. A gap gives NaN, and a new category in a modelled column -1. Any other unreadable cell
+ * is an error. */
+bool read_values(const meanflow_schema *schema, int64_t first, const nn_table *t,
+                 const int64_t *sources, int64_t row, double *values, ad_error *error);
 
-/* Encodes the rows that have no missing value, and says how many had one. `sources` gives each of
- * the schema's columns' place in the table. */
+typedef struct {
+    const nn_table *table;
+    const int64_t *sources; /* the place of each of the schema's columns */
+    label_column labels;
+    bool is_scored; /* its values count exactly as they are, outliers too */
+} table_in_use;
+
+/* Encodes the rows, and says how many had gaps that the schema cannot take. */
 bool encode_table(row_store *rows, const meanflow_schema *schema, const meanflow_domain *domain,
-                  const nn_table *t, const int64_t *sources, label_column labels, ad_error *error);
+                  table_in_use use, ad_error *error);
 
 #endif

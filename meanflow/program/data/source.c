@@ -23,28 +23,32 @@ static bool open_labels(nn_table *t, const source_options *o, int64_t rows, ad_e
 /* ---- Tables ---- */
 
 static bool encode(source *s, const meanflow_schema *schema, const meanflow_domain *domain,
-                   const nn_table *t, const int64_t *sources, label_column labels, ad_error *error)
+                   table_in_use use, ad_error *error)
 {
+    const nn_table *t = use.table;
     s->file_rows = t->rows;
     s->is_text = t->cells != NULL;
     s->checksum = t->checksum;
-    s->label_checksum = labels.table ? labels.table->checksum : 0;
-    if (!encode_table(&s->rows, schema, domain, t, sources, labels, error))
+    s->label_checksum = use.labels.table ? use.labels.table->checksum : 0;
+    if (!encode_table(&s->rows, schema, domain, use, error))
         return false;
     s->all = row_store_view(&s->rows, domain, 0, s->rows.count);
     return true;
 }
 
-static void list_unused(const nn_table *t, const meanflow_schema *schema)
+static void list_unused(const nn_table *t, const meanflow_schema *schema,
+                        const char *const *reasons)
 {
     nn_text unused = {""};
     for (int64_t column = 0; column < t->columns; column++) {
         bool used = column == schema->label_source;
         for (int64_t i = 0; i < schema->column_count; i++)
             used |= schema->columns[i].source == column;
-        if (!used)
-            nn_append(&unused, "%s%s", *unused.text ? ", " : "",
-                      nn_printable(nn_table_column_name(t, column).text).text);
+        if (used)
+            continue;
+        nn_append(&unused, "%s%s", *unused.text ? ", " : "", nn_table_column_name(t, column).text);
+        if (reasons[column])
+            nn_append(&unused, " (%s)", reasons[column]);
     }
     if (*unused.text)
         say("not used: %s", unused.text);
@@ -58,6 +62,8 @@ static bool infer_from_table(source *s, meanflow_run *run, meanflow_domain *doma
     say("%s: %lld rows of %lld columns, %s", o->path, (long long)t->rows, (long long)t->columns,
         t->format.text);
     meanflow_column_options columns = o->columns;
+    const char *reasons[NN_MAX_COLUMNS] = {NULL};
+    columns.left_out = reasons;
     columns.label_column = o->labels ? nn_table_find(t, o->labels, error) : -1;
     label_column labels = {o->labels ? t : NULL, columns.label_column};
     if (o->labels && columns.label_column < 0) {
@@ -68,20 +74,19 @@ static bool infer_from_table(source *s, meanflow_run *run, meanflow_domain *doma
     if (!columns.manifold && !columns.columns)
         columns.manifold = builtin_manifold(o->path);
     if (!meanflow_infer_schema(schema, t, &columns, error) ||
-        (labels.table && !find_classes(schema, labels, error)))
+        (labels.table && !find_classes(schema, labels, !columns.plain, error)))
         return false;
-    list_unused(t, schema);
+    list_unused(t, schema, reasons);
 
     /* A column of words would pass for a constant, so the cells' own errors come first. */
     int64_t sources[NN_MAX_COLUMNS];
-    double value;
-    for (int64_t i = 0; i < schema->column_count; i++) {
+    double values[NN_MAX_COLUMNS];
+    for (int64_t i = 0; i < schema->column_count; i++)
         sources[i] = schema->columns[i].source;
-        if (schema->columns[i].scale == 0 && !read_number(t, 0, sources[i], &value, error))
-            return false;
-    }
-    return meanflow_schema_domain(schema, columns.extensions, run->factors, domain, error) &&
-           encode(s, schema, domain, t, sources, labels, error);
+    return read_values(schema, 0, t, sources, 0, values, error) &&
+           meanflow_schema_domain(schema, columns.extensions, run->factors, domain, error) &&
+           encode(s, schema, domain,
+                  (table_in_use){.table = t, .sources = sources, .labels = labels}, error);
 }
 
 static bool match_table(source *s, const meanflow_schema *schema, const meanflow_domain *domain,
@@ -107,7 +112,10 @@ static bool match_table(source *s, const meanflow_schema *schema, const meanflow
         !(o->labels ? open_labels(label_file, o, t->rows, error)
                     : ad_error_set(error, "%s needs a file of labels", o->path)))
         return false;
-    return encode(s, schema, domain, t, sources, labels, error);
+    return encode(
+        s, schema, domain,
+        (table_in_use){.table = t, .sources = sources, .labels = labels, .is_scored = o->is_scored},
+        error);
 }
 
 /* ---- Images ---- */
@@ -122,7 +130,7 @@ bool source_label_images(source *s, meanflow_schema *schema, const source_option
     if (ok && labels.table->rows != s->all.rows)
         ok = ad_error_set(error, "there are %lld images and %lld labels", (long long)s->all.rows,
                           (long long)labels.table->rows);
-    ok = ok && (schema->classes > 0 || find_classes(schema, labels, error));
+    ok = ok && (schema->classes > 0 || find_classes(schema, labels, false, error));
     free(s->rows.labels);
     s->all.labels = s->rows.labels = ok ? nn_allocate(s->all.rows, sizeof(int32_t), error) : NULL;
     ok = s->rows.labels != NULL;
@@ -151,10 +159,11 @@ static bool infer_from_images(source *s, meanflow_run *run, meanflow_domain *dom
                               const source_options *o, ad_error *error)
 {
     const meanflow_column_options *c = &o->columns;
-    if (c->columns || c->given || c->positive || (c->manifold && !same(c->manifold, "euclidean")))
-        return ad_error_set(
-            error, "%s holds images, which take no --manifold, --columns, --given or --positive",
-            o->path);
+    if (c->columns || c->given || c->positive || c->kinds || c->bounds || c->ignore ||
+        (c->manifold && !same(c->manifold, "euclidean")))
+        return ad_error_set(error,
+                            "%s holds images, which take no --manifold, nor any option for columns",
+                            o->path);
     if (!open_images(s, o->path, o->channels, error))
         return false;
     run->schema = meanflow_image_schema(s->images.format, s->images.row_shape);

@@ -11,6 +11,7 @@ typedef struct {
     const char *channels;
     meanflow_column_options columns;
     bool is_training_file; /* the schema was made from it, so its columns are where they were */
+    bool is_scored;        /* as in a table_in_use */
 } source_options;
 
 /* `all` points into it, so it stays where it is. Start from a zeroed one, and always destroy it. */

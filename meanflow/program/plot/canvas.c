@@ -4,7 +4,7 @@
 #include <cairo-pdf.h>
 #include <cairo-svg.h>
 
-enum { LEFT_MARGIN = 68, RIGHT_MARGIN = 14, TOP_MARGIN = 28, BOTTOM_MARGIN = 44 };
+enum { LEFT_MARGIN = 68, RIGHT_MARGIN = 14, TOP_MARGIN = 28, BOTTOM_MARGIN = 44, LEGEND_LINE = 15 };
 
 bool is_picture(const char *path)
 {
@@ -115,13 +115,30 @@ void set_colour(cairo_t *cairo, int64_t index, double opacity)
     cairo_set_source_rgba(cairo, c[0], c[1], c[2], opacity);
 }
 
+double text_width(cairo_t *cairo, const char *text)
+{
+    cairo_text_extents_t extents;
+    cairo_text_extents(cairo, nn_printable(text).text, &extents);
+    return extents.x_advance;
+}
+
+nn_text shortened(cairo_t *cairo, const char *text, double width)
+{
+    nn_text cut = nn_printable(text);
+    size_t length = strnlen(cut.text, 200);
+    while (length > 0 && text_width(cairo, cut.text) > width) {
+        length--;
+        while (length > 0 && (cut.text[length] & 0xC0) == 0x80) /* within a UTF-8 character */
+            length--;
+        memcpy(cut.text + length, "...", sizeof "...");
+    }
+    return cut;
+}
+
 void draw_text(cairo_t *cairo, double x, double y, double alignment, const char *text)
 {
-    nn_text safe = nn_printable(text);
-    cairo_text_extents_t extents;
-    cairo_text_extents(cairo, safe.text, &extents);
-    cairo_move_to(cairo, x - alignment * extents.x_advance, y + 4);
-    cairo_show_text(cairo, safe.text);
+    cairo_move_to(cairo, x - alignment * text_width(cairo, text), y + 4);
+    cairo_show_text(cairo, nn_printable(text).text);
     cairo_new_path(cairo);
 }
 
@@ -153,10 +170,28 @@ static int find_ticks(const axis *a, double ticks[MOST_TICKS])
     return count;
 }
 
+static nn_text tick_text(const axis *a, double value)
+{
+    const meanflow_kind kind = a->column ? a->column->form.kind : MEANFLOW_NUMBER;
+    nn_text text = {""};
+    if (kind == MEANFLOW_NUMBER)
+        nn_append(&text,
+                  fabs(value) >= 1e7 && a->high - a->low > fabs(value) / 10 ? "%.3g" : "%.10g",
+                  value);
+    else
+        text = meanflow_write_cell(a->column, value);
+    /* Over many days, the time of day says nothing. */
+    if (kind == MEANFLOW_DATE && a->high - a->low > 7 * 86400)
+        text.text[strcspn(text.text, "T ")] = '\0';
+    return text;
+}
+
+/* A label that would touch the one before it is left out. */
 static void draw_ticks(cairo_t *cairo, const panel *p, bool across)
 {
-    double ticks[MOST_TICKS];
-    for (int i = 0, count = find_ticks(across ? &p->x : &p->y, ticks); i < count; i++) {
+    const axis *a = across ? &p->x : &p->y;
+    double ticks[MOST_TICKS], free_from = p->left;
+    for (int i = 0, count = find_ticks(a, ticks); i < count; i++) {
         double x = panel_x(p, across ? ticks[i] : p->x.low),
                y = panel_y(p, across ? p->y.low : ticks[i]);
         set_colour(cairo, -1, 0.15);
@@ -164,10 +199,23 @@ static void draw_ticks(cairo_t *cairo, const panel *p, bool across)
         cairo_line_to(cairo, across ? x : panel_x(p, p->x.high),
                       across ? panel_y(p, p->y.high) : y);
         cairo_stroke(cairo);
-        nn_text number = {""};
-        nn_append(&number, "%.8g", ticks[i]);
+        const bool is_name = a->column && a->column->form.kind == MEANFLOW_CATEGORY;
+        const double room = !across   ? LEFT_MARGIN - 22
+                            : is_name ? panel_x(p, ticks[i] + a->tick) - x - 8
+                                      : 200;
+        nn_text label = tick_text(a, ticks[i]);
+        /* A long number takes a smaller type, since cutting it would change it. */
+        cairo_save(cairo);
+        if (!is_name && text_width(cairo, label.text) > room)
+            cairo_set_font_size(cairo, 12 * room / text_width(cairo, label.text));
+        label = is_name ? shortened(cairo, label.text, room) : label;
+        const double half = text_width(cairo, label.text) / 2;
         set_colour(cairo, -1, 1);
-        draw_text(cairo, across ? x : x - 5, across ? y + 12 : y, across ? 0.5 : 1, number.text);
+        if (!across || (x - half >= free_from && x + half <= p->left + p->width)) {
+            draw_text(cairo, across ? x : x - 4, across ? y + 12 : y, across ? 0.5 : 1, label.text);
+            free_from = x + half + 6;
+        }
+        cairo_restore(cairo);
     }
 }
 
@@ -181,12 +229,13 @@ void draw_axes(cairo_t *cairo, const panel *p, const char *title)
     cairo_set_source_rgb(cairo, 0.1, 0.1, 0.1);
     cairo_rectangle(cairo, left, top, right - left, bottom - top);
     cairo_stroke(cairo);
-    draw_text(cairo, (left + right) / 2, top - 12, 0.5, title);
-    draw_text(cairo, (left + right) / 2, bottom + 30, 0.5, p->x.label.text);
+    draw_text(cairo, (left + right) / 2, top - 12, 0.5, shortened(cairo, title, right - left).text);
+    draw_text(cairo, (left + right) / 2, bottom + 30, 0.5,
+              shortened(cairo, p->x.label.text, right - left + 20).text);
     cairo_save(cairo);
-    cairo_translate(cairo, p->left + 12, (top + bottom) / 2);
+    cairo_translate(cairo, p->left + 9, (top + bottom) / 2);
     cairo_rotate(cairo, -AD_PI / 2);
-    draw_text(cairo, 0, 0, 0.5, p->y.label.text);
+    draw_text(cairo, 0, 0, 0.5, shortened(cairo, p->y.label.text, bottom - top).text);
     cairo_restore(cairo);
 }
 
@@ -205,7 +254,17 @@ void draw_curve(cairo_t *cairo, const panel *p, const double *x, const double *y
     }
 }
 
+void make_room_for_legend(panel *p, int entries)
+{
+    const double share =
+        fmin(0.7, (LEGEND_LINE * entries + 4) / (p->height - TOP_MARGIN - BOTTOM_MARGIN));
+    axis *y = &p->y;
+    y->high = y->logarithmic ? y->low * pow(y->high / y->low, 1 / (1 - share))
+                             : y->low + (y->high - y->low) / (1 - share);
+}
+
 void draw_legend(cairo_t *cairo, const panel *p, int place, const char *text)
 {
-    draw_text(cairo, panel_x(p, p->x.high) - 8, panel_y(p, p->y.high) + 14 + 15 * place, 1, text);
+    draw_text(cairo, panel_x(p, p->x.high) - 8, panel_y(p, p->y.high) + 11 + LEGEND_LINE * place, 1,
+              text);
 }

@@ -47,7 +47,7 @@ static void sample_row(void *context, ad_tape *tape, int64_t row)
         classes ? ad_full(tape, AD_I32, AD_SHAPE(g->columns), (double)(row % classes)) : AD_NONE};
     ad_tensor samples = meanflow_sample(g->run->model, tape, g->sampling, condition,
                                         ad_skip_rows(ad_seed(0), row * g->columns), g->columns);
-    point_set set = decoded_set("", &g->run->schema, samples, AD_NONE);
+    point_set set = decoded_set("", &g->run->schema, (meanflow_rows){.points = samples});
     if (set.rows)
         memcpy(g->images + row * g->columns * g->size, set.rows,
                (size_t)(g->columns * g->size) * sizeof(double));

@@ -15,12 +15,11 @@ typedef struct {
     const int32_t *labels; /* all 0 without classes */
 } point_set;
 
-/* Decodes points into the tape's memory. `labels` may be AD_NONE. */
-point_set decoded_set(const char *title, const meanflow_schema *schema, ad_tensor points,
-                      ad_tensor labels);
+/* Decodes rows into the tape's memory. */
+point_set decoded_set(const char *title, const meanflow_schema *schema, meanflow_rows encoded);
 
-/* Up to two sets side by side, in views that suit the manifold, above the curves of a log or NULL.
- */
+/* Up to two sets: side by side in views that suit the manifold, then each column's histogram, then
+ * the curves of a log or NULL. */
 bool plot_sets(const char *path, const meanflow_schema *schema, const point_set *sets, int count,
                const training_log *log, ad_error *error);
 

@@ -52,6 +52,7 @@ static void draw_curves(cairo_t *cairo, const results *r, int data, bool by_time
     axis_include(&p.y, floor);
     axis_pad(&p.x);
     axis_pad(&p.y);
+    make_room_for_legend(&p, r->case_count + 1);
     draw_axes(cairo, &p, r->data[data].name);
     if (floor > 0) {
         draw_floor(cairo, panel_x(&p, p.x.low), panel_y(&p, floor), panel_x(&p, p.x.high),
@@ -88,7 +89,8 @@ static void draw_cases(cairo_t *cairo, const results *r, int data, panel p)
     for (int variant = 0; variant < r->case_count; variant++) {
         summary s = summarise(r, data, variant, metric, 0);
         set_colour(cairo, 0, 1);
-        draw_text(cairo, panel_x(&p, p.x.low) - 6, panel_y(&p, variant), 1, r->cases[variant].name);
+        draw_text(cairo, panel_x(&p, p.x.low) - 6, panel_y(&p, variant), 1,
+                  shortened(cairo, r->cases[variant].name, NAME_ROOM).text);
         if (s.mean > 0)
             draw_dot(cairo, panel_x(&p, s.mean), panel_y(&p, variant), 3.5);
     }

@@ -6,7 +6,7 @@ static void describe_columns(FILE *stream, const meanflow_column *columns, int64
     enum { MOST_SHOWN = 16 };
     for (int64_t i = 0; i < least(count, MOST_SHOWN); i++) {
         fprintf(stream, "%s%s", i ? ", " : "", nn_printable(columns[i].name).text);
-        if (columns[i].scale == 0)
+        if (columns[i].scale == 0 && columns[i].form.name_count <= 1)
             fputs(" (constant)", stream);
         else if (columns[i].positive)
             fputs(" (positive)", stream);
@@ -18,6 +18,23 @@ static void describe_columns(FILE *stream, const meanflow_column *columns, int64
 void describe_by_name(placed_factor f, nn_text *line)
 {
     nn_append(line, " as %s", f.factor->encoding->name);
+}
+
+/* A line for each column that is more than a plain number. Of a wide table, only the first are
+ * shown, and those with outliers. */
+static void describe_each(FILE *stream, const meanflow_column *columns, int64_t count)
+{
+    enum { MOST_SHOWN = 40 };
+    int64_t shown = 0, hidden = 0;
+    for (const meanflow_column *c = columns; c < columns + count; c++) {
+        const nn_text line = describe_column(c);
+        if (*line.text && (shown++ < MOST_SHOWN || (c->margin && c->margin->outliers > 0)))
+            fprintf(stream, "  %s: %s\n", nn_printable(c->name).text, line.text);
+        else
+            hidden += *line.text != '\0';
+    }
+    if (hidden > 0)
+        fprintf(stream, "  and %lld more such columns\n", (long long)hidden);
 }
 
 void meanflow_describe_schema(FILE *stream, const meanflow_schema *schema)
@@ -34,12 +51,15 @@ void meanflow_describe_schema(FILE *stream, const meanflow_schema *schema)
         if (schema->factor_count > 1)
             nn_append(&rest, "; weight %.3g", f.factor->weight);
         fprintf(stream, "%s\n", rest.text);
+        describe_each(stream, f.columns, f.count);
     }
     if (schema->given > 0) {
         fputs("given: ", stream);
         describe_columns(stream, schema->columns + schema->column_count - schema->given,
                          schema->given);
         fputc('\n', stream);
+        describe_each(stream, schema->columns + schema->column_count - schema->given,
+                      schema->given);
     }
 }
 
@@ -56,6 +76,11 @@ nn_text meanflow_measure(const meanflow_schema *schema)
         else
             nn_append(&text, "%s", measure);
     }
+    bool has_atoms = false;
+    for (int64_t i = 0; i < schema->column_count - schema->given; i++)
+        has_atoms |= schema->columns[i].margin && schema->columns[i].margin->atom_count > 0;
+    if (has_atoms)
+        nn_append(&text, "; a category or a frequent value counts by its probability");
     return text;
 }
 
@@ -63,19 +88,17 @@ void add_view(meanflow_views *views, meanflow_view view)
 {
     if (views->count < MEANFLOW_MAX_VIEWS)
         views->each[views->count++] = view;
+    else
+        views->left_out++;
 }
 
 void add_pairs(placed_factor f, meanflow_views *views)
 {
-    const meanflow_column *varying[2 * MEANFLOW_MAX_VIEWS];
+    const meanflow_column *varying[NN_MAX_COLUMNS];
     int found = 0;
-    for (int64_t i = 0; i < f.count && found < LENGTH(varying); i++)
-        if (f.columns[i].scale != 0)
-            varying[found++] = &f.columns[i];
-    if (found == 1)
-        add_view(views, (meanflow_view){.x = varying[0],
-                                        .x_label = varying[0]->name,
-                                        .y_label = "share of rows"});
+    for (const meanflow_column *c = f.columns; c < f.columns + f.count; c++)
+        if (c->scale != 0 && !(c->margin && c->margin->only_atoms))
+            varying[found++] = c;
     for (int i = 0; found > 1 && i < found; i += 2) {
         /* An odd one out is drawn against the first. */
         const meanflow_column *x = varying[i + 1 < found ? i : 0],

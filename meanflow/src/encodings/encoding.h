@@ -3,6 +3,7 @@
 #ifndef MEANFLOW_ENCODING_H
 #define MEANFLOW_ENCODING_H
 
+#include "columns/columns.h"
 #include "names.h"
 
 /* A factor in its schema. */
@@ -13,11 +14,6 @@ typedef struct {
     int64_t count; /* of the columns */
 } placed_factor;
 
-typedef struct {
-    int64_t at[NN_MAX_COLUMNS];
-    int count;
-} selection;
-
 /* The search for one factor's columns. */
 typedef struct {
     meanflow_schema *schema;
@@ -25,8 +21,9 @@ typedef struct {
     const meanflow_column_options *options;
     ad_error *error;
     role roles[NN_MAX_COLUMNS];
+    decision *decisions;
     bool taken[NN_MAX_COLUMNS];
-    selection spare;  /* the numeric columns that are no condition, label or index */
+    selection spare;  /* the useful columns that are no condition or label */
     selection chosen; /* the user's list if `listed`, and otherwise what is left of those */
     bool listed;
 } chooser;
@@ -59,14 +56,16 @@ struct meanflow_encoding {
     /* Checks or mends the places that a further table's columns were given. */
     bool (*match)(placed_factor f, const nn_table *t, int64_t *sources, ad_error *error);
     bool can_be_positive; /* its columns may be modelled by their logarithms */
+    bool takes_margins;   /* its columns may be of any kind, and get margins in place of `fit` */
+    bool is_separable;    /* each column makes one coordinate, so a gap leaves the others whole */
 
     /* How many coordinates it has; without this, one for each column. */
     int64_t (*size)(placed_factor f);
     bool (*space)(placed_factor f, const meanflow_extensions *extensions, manifold *made,
                   ad_error *error);
-    /* In place, the columns' numbers s become coordinates. */
+    /* In place, the columns' scores s become coordinates. */
     bool (*encode)(placed_factor f, double *s, complaint *fault);
-    /* Fills the numbers s or, if it has no columns, the whole row. */
+    /* Fills the scores s or, if it has no columns, the whole row. */
     void (*decode)(placed_factor f, const float *x, double *s);
     /* Of the coordinates by the data's units; without this, 0. */
     double (*log_jacobian)(placed_factor f, const float *x);
@@ -87,6 +86,8 @@ extern const meanflow_encoding *const all_encodings[];
 const meanflow_encoding *find_encoding(const char *name);
 placed_factor factor_at(const meanflow_schema *schema, int index);
 int64_t size_of_factor(placed_factor f);
+/* Sets the schema's coordinates from its columns. */
+bool list_coordinates(meanflow_schema *schema, ad_error *error);
 
 /* ---- For recognising: infer.c ---- */
 

@@ -1,4 +1,4 @@
-/* Plain numbers, standardised. A constant column has no coordinate. */
+/* Flat columns, each with one coordinate. A constant column has none. */
 #include "encoding.h"
 
 summary summarise(const nn_table *t, const meanflow_column *column)
@@ -6,7 +6,7 @@ summary summarise(const nn_table *t, const meanflow_column *column)
     summary s = {INFINITY, -INFINITY};
     nn_tally values = {0};
     for (int64_t row = 0; row < t->rows; row++) {
-        double value = nn_table_value(t, row, column->source);
+        double value = meanflow_read_cell(&column->form, t, row, column->source);
         value = column->positive ? log(value) : value;
         if (!(fabs(value) < 1e150))
             continue;
@@ -31,14 +31,6 @@ void standardise(const nn_table *t, meanflow_column *columns, int64_t count)
 static recognition take_all(chooser *c)
 {
     return add_factor(c, &euclidean_encoding, c->chosen.at, c->chosen.count);
-}
-
-static bool fit(placed_factor f, const nn_table *t, const meanflow_column_options *options,
-                ad_error *error)
-{
-    (void)options, (void)error;
-    standardise(t, f.columns, f.count);
-    return true;
 }
 
 int64_t flat_size(placed_factor f)
@@ -72,8 +64,7 @@ double scaling_log_jacobian(placed_factor f, const float *x)
     for (const meanflow_column *c = f.columns; c < f.columns + f.count; c++) {
         if (c->scale == 0)
             continue;
-        sum -= log(c->scale) + (c->positive ? c->offset + c->scale * *x : 0);
-        x++;
+        sum -= log_slope(c, *x++);
     }
     return sum;
 }
@@ -83,7 +74,8 @@ const meanflow_encoding euclidean_encoding = {.name = "euclidean",
                                               .measure = "unit of each Euclidean column",
                                               .fewest = 1,
                                               .recognise_count = take_all,
-                                              .fit = fit,
+                                              .takes_margins = true,
+                                              .is_separable = true,
                                               .can_be_positive = true,
                                               .size = flat_size,
                                               .space = flat_space,

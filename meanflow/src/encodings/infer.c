@@ -14,18 +14,38 @@ recognition refuse(const chooser *c, const char *format, ...)
     return REFUSED;
 }
 
-static bool claim(chooser *c, const int64_t *columns, int count)
+/* The column takes its form from its decision. */
+static bool claim_one(chooser *c, int64_t source, bool takes_any_kind)
 {
-    for (int i = 0; i < count; i++) {
-        nn_text name = nn_table_column_name(c->table, columns[i]);
-        if (c->taken[columns[i]])
-            return ad_error_set(c->error, "the column %s is used twice", name.text);
-        c->taken[columns[i]] = true;
-        c->schema->columns[c->schema->column_count] =
-            (meanflow_column){nn_duplicate(name.text, c->error), columns[i], .scale = 1};
-        if (!c->schema->columns[c->schema->column_count++].name)
-            return false;
+    const nn_text name = nn_table_column_name(c->table, source);
+    decision *d = &c->decisions[source];
+    if (c->taken[source] || d->is_ignored)
+        return ad_error_set(c->error, "the column %s is %s", name.text,
+                            d->is_ignored ? "both used and ignored" : "used twice");
+    if (!takes_any_kind && (d->kind != AS_FOUND || d->has_bounds))
+        return ad_error_set(
+            c->error,
+            "only a Euclidean or given column takes --kind or --bounds, and %s is neither",
+            name.text);
+    if (takes_any_kind && d->form.name_count > MEANFLOW_MAX_CATEGORIES)
+        return ad_error_set(c->error, "the column %s has more than %d categories", name.text,
+                            MEANFLOW_MAX_CATEGORIES);
+    c->taken[source] = true;
+    meanflow_column *column = &c->schema->columns[c->schema->column_count++];
+    *column =
+        (meanflow_column){.name = nn_duplicate(name.text, c->error), .source = source, .scale = 1};
+    if (takes_any_kind) {
+        column->form = d->form;
+        d->form = (meanflow_form){0};
     }
+    return column->name != NULL;
+}
+
+static bool claim(chooser *c, const int64_t *columns, int count, bool takes_any_kind)
+{
+    for (int i = 0; i < count; i++)
+        if (!claim_one(c, columns[i], takes_any_kind))
+            return false;
     return true;
 }
 
@@ -36,21 +56,7 @@ recognition add_factor(chooser *c, const meanflow_encoding *encoding, const int6
         return refuse(c, "a product has at most %d factors", MEANFLOW_MAX_FACTORS);
     c->schema->factors[c->schema->factor_count++] =
         (meanflow_factor){.encoding = encoding, .columns = count, .weight = 1};
-    return claim(c, columns, count) ? TAKEN : REFUSED;
-}
-
-static bool select_listed(const chooser *c, const char *text, selection *s)
-{
-    nn_words list;
-    bool ok = nn_split(&list, text, ',', c->error) &&
-              (list.count <= NN_MAX_COLUMNS ||
-               ad_error_set(c->error, "more than %d columns are listed", NN_MAX_COLUMNS));
-    for (s->count = 0; ok && s->count < list.count; s->count++) {
-        s->at[s->count] = nn_table_find(c->table, list.items[s->count], c->error);
-        ok = s->at[s->count] >= 0;
-    }
-    nn_words_destroy(&list);
-    return ok;
+    return claim(c, columns, count, encoding->takes_margins) ? TAKEN : REFUSED;
 }
 
 bool find_by_names(const chooser *c, role first, int count, int64_t *found)
@@ -119,40 +125,48 @@ static bool choose_factor(chooser *c, const char *name, const char *columns)
     c->listed = columns != NULL;
     c->chosen.count = 0;
     for (int i = 0; i < c->spare.count; i++)
-        if (!c->taken[c->spare.at[i]])
+        if (!c->taken[c->spare.at[i]] &&
+            (same(name, "euclidean") || nn_table_is_numeric(c->table, c->spare.at[i])))
             c->chosen.at[c->chosen.count++] = c->spare.at[i];
-    if (c->listed && !select_listed(c, columns, &c->chosen))
+    if (c->listed && !select_columns(c->table, columns, &c->chosen, c->error))
         return false;
     if (c->chosen.count == 0)
-        return ad_error_set(c->error, "%s has no numeric columns left for '%s'", c->table->path,
+        return ad_error_set(c->error, "%s has no useful columns left for '%s'", c->table->path,
                             name);
 
     recognition found = recognise_manifold(c, name);
     return found == NOT_MINE ? choose_own_space(c, name) : found == TAKEN;
 }
 
-/* Without --manifold the columns are flat, unless their names say that they cannot be. */
+static bool has_spare(const chooser *c)
+{
+    for (int i = 0; i < c->spare.count; i++)
+        if (!c->taken[c->spare.at[i]])
+            return true;
+    return false;
+}
+
+/* Without --manifold the columns are flat, but for those whose names say that they cannot be. */
 static bool choose_unasked(chooser *c)
 {
-    const char *columns = c->options->columns;
-    selection *s = &c->chosen;
-    *s = c->spare;
-    if (columns && !select_listed(c, columns, s))
+    if (c->options->columns && !select_columns(c->table, c->options->columns, &c->spare, c->error))
         return false;
-    bool on_earth = has_role(c, ROLE_LATITUDE) && has_role(c, ROLE_LONGITUDE);
-    if (on_earth && s->count > 2)
-        return ad_error_set(
-            c->error,
-            "%s has latitudes and longitudes, which are not flat. Pass --manifold sphere for them "
-            "alone, "
-            "--manifold sphere+euclidean to add the other columns, or --manifold euclidean",
-            c->table->path);
-    if (has_role(c, ROLE_QW))
-        return ad_error_set(
-            c->error,
-            "%s has quaternions, which are not flat. Pass --manifold so3, se3 or euclidean",
-            c->table->path);
-    return choose_factor(c, on_earth ? "sphere" : "euclidean", columns);
+    c->chosen = c->spare;
+    const bool on_earth = has_role(c, ROLE_LATITUDE) && has_role(c, ROLE_LONGITUDE),
+               turns = has_role(c, ROLE_QW);
+    int64_t found[4];
+    if ((on_earth && !find_by_names(c, ROLE_LATITUDE, 2, found)) ||
+        (turns && !find_by_names(c, ROLE_QW, 4, found)))
+        return ad_error_set(c->error,
+                            "%s has %s, which are not flat, and its names do not say which go "
+                            "together; list them in --manifold, or pass --manifold euclidean",
+                            c->table->path, on_earth ? "latitudes and longitudes" : "quaternions");
+    const char *turning = find_by_names(c, ROLE_X, 3, found) ? "se3" : "so3";
+    if ((on_earth && !choose_factor(c, "sphere", NULL)) ||
+        (turns && !choose_factor(c, turning, NULL)))
+        return false;
+    return (c->schema->factor_count > 0 && !has_spare(c)) ||
+           choose_factor(c, "euclidean", c->schema->factor_count > 0 ? NULL : c->options->columns);
 }
 
 static bool choose_factors(chooser *c)
@@ -177,7 +191,8 @@ static bool choose_factors(chooser *c)
 static bool choose_all(chooser *c, selection *given)
 {
     const nn_table *t = c->table;
-    if (!select_listed(c, c->options->given, given))
+    if (!decide_columns(c->decisions, t, c->options, c->error) ||
+        !select_columns(t, c->options->given, given, c->error))
         return false;
     find_roles(t, c->roles);
     if (c->options->label_column >= 0)
@@ -186,15 +201,16 @@ static bool choose_all(chooser *c, selection *given)
         bool is_given = false;
         for (int i = 0; i < given->count; i++)
             is_given |= given->at[i] == column;
-        if (!is_given && !c->taken[column] && c->roles[column] != ROLE_INDEX &&
-            nn_table_is_numeric(t, column))
+        if (!is_given && !c->taken[column] && !c->decisions[column].left_out)
             c->spare.at[c->spare.count++] = column;
+        if (c->options->left_out)
+            c->options->left_out[column] = c->decisions[column].left_out;
     }
     c->schema->given = given->count;
-    return choose_factors(c) && claim(c, given->at, given->count);
+    return choose_factors(c) && claim(c, given->at, given->count, true);
 }
 
-static bool choose_columns(meanflow_schema *schema, const nn_table *t,
+static bool choose_columns(meanflow_schema *schema, const nn_table *t, decision *decisions,
                            const meanflow_column_options *options, ad_error *error)
 {
     schema->columns = nn_allocate(t->columns, sizeof(meanflow_column), error);
@@ -202,7 +218,11 @@ static bool choose_columns(meanflow_schema *schema, const nn_table *t,
     selection *given = nn_allocate(1, sizeof *given, error);
     bool ok = schema->columns && c && given;
     if (ok) {
-        *c = (chooser){.schema = schema, .table = t, .options = options, .error = error};
+        *c = (chooser){.schema = schema,
+                       .table = t,
+                       .options = options,
+                       .error = error,
+                       .decisions = decisions};
         ok = choose_all(c, given);
     }
     free(c);
@@ -230,9 +250,10 @@ static bool mark_positive(meanflow_schema *schema, const nn_table *t, const char
         while (column < schema->column_count && schema->columns[column].source != source)
             column++;
         ok = source >= 0 &&
-             ((column < schema->column_count && is_flat(schema, column)) ||
+             ((column < schema->column_count && is_flat(schema, column) &&
+               schema->columns[column].form.kind == MEANFLOW_NUMBER) ||
               ad_error_set(error,
-                           "only a Euclidean or given column can be positive, and %s is neither",
+                           "only a Euclidean or given number can be positive, and %s is neither",
                            list.items[i]));
         if (ok)
             schema->columns[column].positive = true;
@@ -241,10 +262,35 @@ static bool mark_positive(meanflow_schema *schema, const nn_table *t, const char
     return ok;
 }
 
-bool meanflow_infer_schema(meanflow_schema *schema, const nn_table *table,
-                           const meanflow_column_options *options, ad_error *error)
+/* Gives each column a margin, or else standardises it. */
+static bool fit_flat(meanflow_column *columns, int64_t count, const nn_table *t,
+                     const decision *decisions, const meanflow_column_options *options,
+                     bool are_given, ad_error *error)
 {
-    if (!choose_columns(schema, table, options, error) ||
+    for (meanflow_column *c = columns; c < columns + count; c++) {
+        if (options->plain || c->positive)
+            standardise(t, c, 1);
+        else if (!fit_margin(c, t, &decisions[c->source], are_given, error))
+            return false;
+        const bool is_rounded = c->margin && (c->margin->step > 0 || c->margin->only_atoms);
+        if (c->form.kind == MEANFLOW_NUMBER && (is_rounded || c->scale == 0))
+            recognise_digits(&c->form, t, c->source);
+    }
+    return true;
+}
+
+static void count_gaps(meanflow_schema *schema, const nn_table *t)
+{
+    for (int64_t row = 0; row < t->rows; row++)
+        for (meanflow_column *c = schema->columns; c < schema->columns + schema->column_count; c++)
+            c->gaps += isnan(nn_table_value(t, row, c->source)) &&
+                       isnan(meanflow_read_cell(&c->form, t, row, c->source));
+}
+
+static bool infer(meanflow_schema *schema, const nn_table *table, decision *decisions,
+                  const meanflow_column_options *options, ad_error *error)
+{
+    if (!choose_columns(schema, table, decisions, options, error) ||
         !mark_positive(schema, table, options->positive, error))
         return false;
     for (int64_t i = 0; i < schema->column_count; i++)
@@ -254,13 +300,30 @@ bool meanflow_infer_schema(meanflow_schema *schema, const nn_table *table,
     schema->label_source = options->label_column;
     schema->row_shape =
         schema->column_count == table->columns ? table->row_shape : AD_SHAPE(schema->column_count);
+    if (!options->plain)
+        count_gaps(schema, table);
     for (int i = 0; i < schema->factor_count; i++) {
-        const meanflow_encoding *encoding = schema->factors[i].encoding;
-        if (encoding->fit && !encoding->fit(factor_at(schema, i), table, options, error))
+        const placed_factor f = factor_at(schema, i);
+        const meanflow_encoding *encoding = f.factor->encoding;
+        if ((encoding->takes_margins &&
+             !fit_flat(f.columns, f.count, table, decisions, options, false, error)) ||
+            (encoding->fit && !encoding->fit(f, table, options, error)))
             return false;
     }
-    standardise(table, schema->columns + schema->column_count - schema->given, schema->given);
-    return true;
+    return fit_flat(schema->columns + schema->column_count - schema->given, schema->given, table,
+                    decisions, options, true, error) &&
+           list_coordinates(schema, error);
+}
+
+bool meanflow_infer_schema(meanflow_schema *schema, const nn_table *table,
+                           const meanflow_column_options *options, ad_error *error)
+{
+    decision *decisions = nn_allocate(table->columns, sizeof(decision), error);
+    const bool ok = decisions && infer(schema, table, decisions, options, error);
+    for (int64_t i = 0; decisions && i < table->columns; i++)
+        meanflow_form_destroy(&decisions[i].form);
+    free(decisions);
+    return ok;
 }
 
 /* ---- A further table ---- */

@@ -76,6 +76,18 @@ static role role_of(const char *name)
     return of_pose ? found : role_of_spelling(name, end);
 }
 
+static bool names_an_identifier(const char *name)
+{
+    const char *last = name + strlen(name);
+    while (last > name && isalnum((unsigned char)last[-1]))
+        last--;
+    const size_t length = strlen(last), first = strcspn(name, "_. ");
+    const bool is_camel_case = length > 2 && islower((unsigned char)last[length - 3]) &&
+                               (same(last + length - 2, "Id") || same(last + length - 2, "ID"));
+    return is_camel_case || nn_is_listed(last, length, "id|uuid|guid") ||
+           nn_is_listed(name, first, "id");
+}
+
 void find_roles(const nn_table *t, role *roles)
 {
     for (int64_t column = 0; column < t->columns; column++) {
@@ -85,6 +97,8 @@ void find_roles(const nn_table *t, role *roles)
             roles[column] = ROLE_INDEX;
         else
             roles[column] = role_of(t->names[column]);
+        if (t->names && roles[column] == ROLE_NONE && names_an_identifier(t->names[column]))
+            roles[column] = ROLE_IDENTIFIER;
     }
 }
 

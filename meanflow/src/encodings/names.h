@@ -21,7 +21,8 @@ typedef enum {
     ROLE_RZ,
     ROLE_TORSION,
     ROLE_EULER,
-    ROLE_INDEX /* a row number or an id */
+    ROLE_INDEX,     /* a row number or an id */
+    ROLE_IDENTIFIER /* of something that the row belongs to, as patient_id is */
 } role;
 
 /* Fills roles [columns]. */

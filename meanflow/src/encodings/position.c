@@ -60,6 +60,7 @@ const meanflow_encoding position_encoding = {
     .recognise_count = recognise_pose,
     .fit = fit,
     .can_be_positive = true,
+    .is_separable = true,
     .size = flat_size,
     .space = flat_space,
     .encode = flat_encode,

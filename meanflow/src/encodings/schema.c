@@ -17,12 +17,13 @@ const meanflow_encoding *find_encoding(const char *name)
 void meanflow_schema_destroy(meanflow_schema *schema)
 {
     for (int64_t i = 0; i < schema->column_count; i++)
-        free(schema->columns[i].name);
+        column_destroy(&schema->columns[i]);
     for (int64_t i = 0; i < schema->classes; i++)
         free(schema->class_names[i]);
     free(schema->columns);
     free(schema->class_names);
     free(schema->label_name);
+    free(schema->coordinates);
     *schema = (meanflow_schema){0};
 }
 
@@ -48,6 +49,56 @@ bool meanflow_schema_reads(const meanflow_schema *schema, const char *option)
         if (same(schema->factors[i].encoding->option, option))
             return true;
     return false;
+}
+
+/* Returns whether any is more than a real number. */
+static bool describe_coordinates(placed_factor f, meanflow_coordinate *x)
+{
+    bool any = false;
+    for (const meanflow_column *c = f.columns; c < f.columns + f.count; c++) {
+        if (c->scale == 0)
+            continue;
+        const meanflow_margin *m = c->margin;
+        if (m)
+            *x = (meanflow_coordinate){.atoms = m->atom_scores,
+                                       .atom_count = m->atom_count,
+                                       .only_atoms = m->only_atoms,
+                                       .is_ordered = c->form.kind != MEANFLOW_CATEGORY};
+        x->has_gaps |= c->gaps > 0;
+        any |= x->has_gaps || x->atom_count > 0;
+        x += f.factor->encoding->is_separable;
+    }
+    return any;
+}
+
+bool list_coordinates(meanflow_schema *schema, ad_error *error)
+{
+    /* No factor has more than one coordinate beyond its columns. */
+    meanflow_coordinate *all =
+        nn_allocate(schema->column_count + MEANFLOW_MAX_FACTORS, sizeof *all, error);
+    bool any = false;
+    for (int64_t i = 0, first = 0; all && i < schema->factor_count; i++) {
+        const placed_factor f = factor_at(schema, (int)i);
+        any |= describe_coordinates(f, all + first);
+        first += size_of_factor(f);
+    }
+    const bool ok = all != NULL;
+    if (any)
+        schema->coordinates = all;
+    else
+        free(all);
+    return ok;
+}
+
+static const meanflow_column *given_columns(const meanflow_schema *schema)
+{
+    return schema->columns + schema->column_count - schema->given;
+}
+
+/* One for each category, and then one for a gap. */
+static int64_t flags_of(const meanflow_column *given)
+{
+    return given->form.name_count + (given->gaps > 0);
 }
 
 bool meanflow_schema_domain(const meanflow_schema *schema, const meanflow_extensions *extensions,
@@ -76,47 +127,59 @@ bool meanflow_schema_domain(const meanflow_schema *schema, const meanflow_extens
     *domain = (meanflow_domain){.space = count == 1 ? factors[0] : manifold_product(factors, count),
                                 .image = schema->image.shape,
                                 .given = schema->given,
-                                .classes = schema->classes};
+                                .classes = schema->classes,
+                                .coordinates = schema->coordinates};
+    for (int64_t i = 0; i < schema->given; i++)
+        domain->given_flags += flags_of(&given_columns(schema)[i]);
+    domain->given += domain->given_flags;
     return true;
 }
 
 /* ---- Encoding ---- */
 
-static bool to_numbers(const meanflow_column *columns, int64_t count, const double *row, double *s,
-                       int64_t *fault, ad_error *error)
+static bool to_score(const meanflow_column *c, double value, double *score, ad_error *error)
 {
-    for (*fault = 0; *fault < count; ++*fault) {
-        const meanflow_column *c = &columns[*fault];
-        double value = row[c->position];
-        if (c->positive && !(value > 0))
-            return ad_error_set(error, "%g is not positive, as the column was declared", value);
-        s[*fault] = c->scale == 0 ? 0 : ((c->positive ? log(value) : value) - c->offset) / c->scale;
-        if (!(fabs(s[*fault]) < 1e18))
-            return ad_error_set(error, "%g is not finite, or far too large", value);
+    if (c->positive && value <= 0)
+        return ad_error_set(error, "%g is not positive, as the column was declared", value);
+    *score = c->scale == 0 ? 0 : meanflow_score_of(c, value);
+    if (isnan(value) ? c->gaps == 0 : isinf(value) || fabs(*score) >= 1e18)
+        return ad_error_set(error, "%g is not finite, or far too large", value);
+    return true;
+}
+
+static bool encode_factor(placed_factor f, const double *row, float *point, complaint *fault)
+{
+    const meanflow_encoding *encoding = f.factor->encoding;
+    if (f.count == 0)
+        return ad_error_set(fault->error, "a row of the kind '%s' has no columns to encode",
+                            encoding->name);
+    double s[NN_MAX_COLUMNS];
+    bool is_gap = false;
+    for (fault->column = 0; fault->column < f.count; fault->column++) {
+        const meanflow_column *c = &f.columns[fault->column];
+        if (!to_score(c, row[c->position], &s[fault->column], fault->error))
+            return false;
+        is_gap |= isnan(s[fault->column]) && !encoding->is_separable;
     }
-    *fault = 0;
+    fault->column = 0;
+    if (!is_gap && encoding->encode && !encoding->encode(f, s, fault))
+        return false;
+    for (int64_t j = 0, size = size_of_factor(f); j < size; j++)
+        point[j] = is_gap ? NAN : (float)s[j];
     return true;
 }
 
 bool meanflow_encode(const meanflow_schema *schema, const double *row, float *point,
                      int64_t *column, ad_error *error)
 {
-    double s[NN_MAX_COLUMNS];
     for (int i = 0; i < schema->factor_count; i++) {
         const placed_factor f = factor_at(schema, i);
-        const meanflow_encoding *encoding = f.factor->encoding;
-        if (f.count == 0)
-            return ad_error_set(error, "a row of the kind '%s' has no columns to encode",
-                                encoding->name);
-        memset(s, 0, (size_t)f.count * sizeof(double));
         complaint fault = {.error = error};
-        if (!to_numbers(f.columns, f.count, row, s, &fault.column, error) ||
-            (encoding->encode && !encoding->encode(f, s, &fault))) {
+        if (!encode_factor(f, row, point, &fault)) {
             *column = fault.column + (f.columns - schema->columns);
             return false;
         }
-        for (int64_t j = 0, size = size_of_factor(f); j < size; j++)
-            *point++ = (float)s[j];
+        point += size_of_factor(f);
     }
     return true;
 }
@@ -124,12 +187,20 @@ bool meanflow_encode(const meanflow_schema *schema, const double *row, float *po
 bool meanflow_encode_given(const meanflow_schema *schema, const double *row, float *given,
                            int64_t *column, ad_error *error)
 {
-    for (int64_t i = 0, fault; i < schema->given; i++) {
-        double s = 0;
-        *column = schema->column_count - schema->given + i;
-        if (!to_numbers(schema->columns + *column, 1, row, &s, &fault, error))
+    float *flags = given + schema->given;
+    for (int64_t i = 0; i < schema->given; i++) {
+        const meanflow_column *c = &given_columns(schema)[i];
+        const double value = row[c->position], names = (double)c->form.name_count;
+        double score = 0;
+        *column = c - schema->columns;
+        if (!to_score(c, value, &score, error))
             return false;
-        given[i] = (float)s;
+        if (names > 0 && !isnan(value) && (value != floor(value) || value < 0 || value >= names))
+            return ad_error_set(error, "%g is the number of none of its %g categories", value,
+                                names);
+        given[i] = isnan(score) ? 0 : (float)score;
+        for (int64_t j = 0; j < flags_of(c); j++)
+            *flags++ = j < c->form.name_count ? value == (double)j : isnan(value) != 0;
     }
     return true;
 }
@@ -142,16 +213,6 @@ static void decode_plainly(placed_factor f, const float *x, double *s)
         s[i] = f.columns[i].scale == 0 ? 0 : *x++;
 }
 
-static double to_value(const meanflow_column *c, double s)
-{
-    double value = c->offset + c->scale * s;
-    if (c->period > 0) {
-        value -= c->period * floor((value - c->lowest) / c->period);
-        return value >= c->lowest + c->period ? c->lowest : value;
-    }
-    return c->positive ? exp(value) : value;
-}
-
 void meanflow_decode(const meanflow_schema *schema, const float *point, double *row)
 {
     double s[NN_MAX_COLUMNS];
@@ -162,9 +223,22 @@ void meanflow_decode(const meanflow_schema *schema, const float *point, double *
             f.factor->encoding->decode(f, point, f.count > 0 ? s : row);
         else
             decode_plainly(f, point, s);
+        const bool is_gap = !f.factor->encoding->is_separable && isnan(*point);
         point += size_of_factor(f);
         for (int64_t j = 0; j < f.count; j++)
-            row[f.columns[j].position] = to_value(&f.columns[j], s[j]);
+            row[f.columns[j].position] = meanflow_value_of(&f.columns[j], is_gap ? NAN : s[j]);
+    }
+}
+
+void meanflow_decode_given(const meanflow_schema *schema, const float *given, double *row)
+{
+    const float *flags = given + schema->given;
+    for (int64_t i = 0; i < schema->given; i++) {
+        const meanflow_column *c = &given_columns(schema)[i];
+        row[c->position] = meanflow_value_of(c, given[i]);
+        for (int64_t j = 0; j < flags_of(c); j++)
+            if (*flags++ != 0)
+                row[c->position] = j < c->form.name_count ? (double)j : NAN;
     }
 }
 
@@ -182,8 +256,12 @@ double meanflow_log_jacobian(const meanflow_schema *schema, const float *point)
 
 static bool are_columns_equal(const meanflow_column *a, const meanflow_column *b)
 {
-    return same(a->name, b->name) && a->position == b->position && a->offset == b->offset &&
-           a->scale == b->scale && a->positive == b->positive;
+    const meanflow_margin none = {0}, *m = a->margin ? a->margin : &none,
+                          *n = b->margin ? b->margin : &none;
+    return a->form.kind == b->form.kind && m->atom_count == n->atom_count && m->step == n->step &&
+           m->least == n->least && m->most == n->most && same(a->name, b->name) &&
+           a->position == b->position && a->offset == b->offset && a->scale == b->scale &&
+           a->positive == b->positive;
 }
 
 bool meanflow_schema_equal(const meanflow_schema *a, const meanflow_schema *b)

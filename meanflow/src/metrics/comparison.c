@@ -10,6 +10,12 @@ static ad_key key_of_draw(int64_t draw)
     return ad_fold(ad_fold(ad_seed(0), KEY_METRICS), (uint64_t)draw);
 }
 
+static ad_tensor without_gaps(const meanflow_comparison *c, ad_tensor points)
+{
+    return c->model->domain.coordinates ? meanflow_fill_gaps(&c->model->domain.space, points)
+                                        : points;
+}
+
 /* `count` different rows, in random order. */
 static meanflow_rows fetch_sample(const meanflow_comparison *c, const meanflow_data *data,
                                   int64_t count, ad_key key, ad_tape *tape)
@@ -25,7 +31,10 @@ static meanflow_rows fetch_sample(const meanflow_comparison *c, const meanflow_d
     }
     if (rows)
         meanflow_shuffle(rows, count, count, ad_fold_name(key, "order"));
-    return meanflow_fetch(&c->model->domain, data, rows, count, tape, c->model->weights.dtype);
+    meanflow_rows fetched =
+        meanflow_fetch(&c->model->domain, data, rows, count, tape, c->model->weights.dtype);
+    fetched.points = without_gaps(c, fetched.points);
+    return fetched;
 }
 
 static int64_t draw_size(const meanflow_comparison *c)
@@ -61,10 +70,11 @@ static meanflow_rows draw_from(const meanflow_comparison *c, meanflow_source sou
     int64_t count = draw_size(c);
     meanflow_rows rows = fetch_sample(c, &c->training, count, key_of_draw(draw), tape);
     if (source == MEANFLOW_PRIOR)
-        rows.points = meanflow_noise(c->model, tape, key_of_draw(draw), count);
-    else if (source != MEANFLOW_TRAINING_ROWS)
-        rows.points =
-            meanflow_sample(c->model, tape, sampling, rows.condition, key_of_draw(draw), count);
+        sampling = (meanflow_sampling){.sampler = &meanflow_no_jump};
+    sampling.gaps = true;
+    if (source != MEANFLOW_TRAINING_ROWS)
+        rows.points = without_gaps(
+            c, meanflow_sample(c->model, tape, sampling, rows.condition, key_of_draw(draw), count));
     if (source ==
         MEANFLOW_SHUFFLED) /* the rows are in random order, so moving them by one will do */
         rows.points = ad_concat(
@@ -184,16 +194,12 @@ static void find_nearest(void *context, ad_tape *tape, int64_t member)
         ad_tensor tile =
             meanflow_fetch_range(domain, &c->training, first, NEARNESS_TILE, tape, ad_dtype_of(x))
                 .points;
-        negated =
-            ad_maximum(negated, ad_max(ad_neg(manifold_pairwise(&domain->space, tile, x)), 0));
+        negated = ad_maximum(
+            negated,
+            ad_max(ad_neg(manifold_pairwise(&domain->space, without_gaps(c, tile), x)), 0));
         ad_tape_release(mark, &negated, 1);
     }
     ad_read(ad_neg(negated), AD_F64, s->squared + member * draw_size(c), draw_size(c));
-}
-
-static int ascending(const void *a, const void *b)
-{
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
 }
 
 bool meanflow_nearness(const meanflow_comparison *c, const meanflow_sampling *sampling,

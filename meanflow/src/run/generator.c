@@ -22,16 +22,17 @@ static ad_tensor prepare_given(const drawing *d, ad_tape *tape, int64_t first, i
 {
     const meanflow_schema *schema = &d->run->schema;
     const meanflow_column *columns = schema->columns + schema->column_count - schema->given;
-    float *given = ad_tape_buffer(tape, (size_t)(count * schema->given) * sizeof(float));
+    const int64_t size = d->run->model->domain.given;
+    float *given = ad_tape_buffer(tape, (size_t)(count * size) * sizeof(float));
     for (int64_t i = 0, fault = 0; given && i < count; i++) {
         double *row = d->rows + (first + i) * schema->column_count;
         for (int64_t j = 0; j < schema->given; j++)
             row[columns[j].position] = d->request.given[(first + i) * schema->given + j];
         ad_error error;
-        if (!meanflow_encode_given(schema, row, given + i * schema->given, &fault, &error))
+        if (!meanflow_encode_given(schema, row, given + i * size, &fault, &error))
             return ad_fail(tape, "the given %s: %s", schema->columns[fault].name, error.message);
     }
-    return ad_from(tape, AD_F32, AD_SHAPE(count, schema->given), given);
+    return ad_from(tape, AD_F32, AD_SHAPE(count, size), given);
 }
 
 static ad_tensor prepare_labels(const drawing *d, ad_tape *tape, ad_key key, int64_t first,
@@ -67,7 +68,7 @@ static void draw_shard(void *context, ad_tape *tape, int64_t shard)
 
     int64_t size = model->domain.space.point_size;
     float *points = ad_tape_buffer(tape, (size_t)(count * size) * sizeof(float));
-    if (!isfinite(ad_item(ad_sum_all(samples))))
+    if (!model->chooser && !isfinite(ad_item(ad_sum_all(samples))))
         ad_fail(tape, "the model gives samples that are not finite");
     if (ad_read(samples, AD_F32, points, count * size))
         for (int64_t i = 0; i < count; i++)
@@ -117,6 +118,7 @@ static bool warm_up(meanflow_generator *generator, ad_error *error)
                                          ad_pool_size(generator->pool)};
     if (!meanflow_resolve_sampling(generator->run.model, &request.sampling, error))
         return false;
+    request.sampling.gaps = true;
     request.sampling.calls = 2 * request.sampling.sampler->calls_per_step;
     int64_t size = meanflow_generator_row_size(generator);
     double *rows = calloc((size_t)(request.count * (size + schema->given)), sizeof(double));
@@ -126,7 +128,7 @@ static bool warm_up(meanflow_generator *generator, ad_error *error)
     for (int64_t i = 0; i < request.count * schema->given; i++) {
         const meanflow_column *column =
             &schema->columns[schema->column_count - schema->given + i % schema->given];
-        given[i] = column->positive ? exp(column->offset) : column->offset;
+        given[i] = meanflow_value_of(column, 0);
     }
     request.given = schema->given > 0 ? given : NULL;
     bool ok = meanflow_generator_draw(generator, &request, rows, NULL, error);

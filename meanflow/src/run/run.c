@@ -1,5 +1,6 @@
 /* A run's folder. The checkpoint's note holds the position and a checksum of the settings, so that
  * neither file can be damaged or swapped unnoticed. */
+#include "choices/chooser.h"
 #include "run_json.h"
 
 #include <stdlib.h>
@@ -24,6 +25,13 @@ void meanflow_run_destroy(meanflow_run *run)
         free(run->origin.paths[i]);
     free((char *)run->origin.dialect.missing);
     *run = (meanflow_run){0};
+}
+
+static nn_text note_for_choices(const meanflow_run *run)
+{
+    nn_text note = {""};
+    nn_append(&note, "settings %08lx", run->settings_checksum);
+    return note;
 }
 
 /* ---- Saving ---- */
@@ -72,6 +80,9 @@ bool meanflow_run_save(meanflow_run *run, const char *folder, const nn_optimiser
     run->settings_checksum = checksum_of((const unsigned char *)text, strlen(text));
     run->stored =
         save_checkpoint(run, folder, optimiser, error) &&
+        (!run->model->chooser ||
+         chooser_save(run->model->chooser, nn_file_in(folder, MEANFLOW_CHOICES_FILE).text,
+                      note_for_choices(run).text, error)) &&
         nn_write_file(nn_file_in(folder, MEANFLOW_SETTINGS_FILE).text, write_line, text, error);
     free(text);
     return run->stored;
@@ -134,7 +145,10 @@ bool meanflow_run_load(meanflow_run *run, const char *folder, const meanflow_ext
                   nn_archive_read(checkpoint, &run->model->parameters,
                                   (nn_group){"weights.", run->model->weights}, error) &&
                   nn_archive_read(checkpoint, &run->model->parameters,
-                                  (nn_group){"average.", run->model->average}, error);
+                                  (nn_group){"average.", run->model->average}, error) &&
+                  (!run->model->chooser ||
+                   chooser_load(run->model->chooser, nn_file_in(folder, MEANFLOW_CHOICES_FILE).text,
+                                note_for_choices(run).text, device, error));
     nn_archive_close(checkpoint);
     json_decref(root);
     return run->stored;

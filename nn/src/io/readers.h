@@ -18,8 +18,6 @@ void nn_array_lay_out(nn_array *a, bool fortran_order);
 bool nn_table_from_array(nn_table *t, const nn_array *a, ad_error *error);
 bool nn_table_parse(nn_table *t, const unsigned char *bytes, size_t size, nn_dialect d,
                     ad_error *error);
-/* nn_parse_cell for a number whose thousands are set apart, as in 1,234.5, 1.234,5 or 1 234,5. */
-double nn_parse_grouped(const char *cell, char decimal);
 /* Whether a cell under a column's name may be its unit, as km/h, % and [mg] are. */
 bool nn_is_unit(const char *cell);
 /* Settles the decimal mark, fills the values from the cells, and adds to the table's format. */

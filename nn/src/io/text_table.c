@@ -262,6 +262,22 @@ static bool is_title_with_a_number(const layout *l, const record *r)
            follows_a_gap(l, next) && is_full_of_words(l, next);
 }
 
+/* Without any number, as in a survey, the header is the first record that is no comment. Rows of
+ * one width must follow, which prose does not have. */
+static bool is_table_of_words(layout *l)
+{
+    enum { FEWEST_ROWS = 4 };
+    const record *r = l->list->records, *end = r + l->list->count;
+    while (r < end && r->comment)
+        r++;
+    for (const record *row = r; row < end; row++)
+        if (!row->comment && row->count != l->columns)
+            return false;
+    l->header = r;
+    l->first = r + 1;
+    return end - r > FEWEST_ROWS;
+}
+
 /* The header is the first of the fullest records above the data, unless a gap leads to a full one.
  * Every record below it is data, or units. Failing that, it is the record or comment just above the
  * data. */
@@ -271,6 +287,8 @@ static bool find_header(layout *l, ad_error *error)
     for (; r < end && (r->comment || !is_data(l, r) || is_title_with_a_number(l, r)); r++)
         if (outranks(l, r, l->header))
             l->header = r;
+    if (r == end && is_table_of_words(l))
+        return true;
     if (r == end)
         return ad_error_set(error, "it holds no rows of numbers; if a preamble hides them, pass "
                                    "--header LINE or --first-row LINE");

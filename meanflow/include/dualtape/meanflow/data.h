@@ -6,6 +6,15 @@
 
 AD_BEGIN_API
 
+/* What a coordinate can be besides any real number. Only a model with cells can learn these. */
+typedef struct {
+    const float *atoms; /* of a flat coordinate: values that occur exactly, in rising order */
+    int64_t atom_count;
+    bool only_atoms;
+    bool is_ordered; /* atoms that are near are alike, as ratings are and colours are not */
+    bool has_gaps;   /* it can be NaN. Of a sphere or rotation, mark only the first coordinate */
+} meanflow_coordinate;
+
 /* What a model generates, and what it is told. */
 typedef struct {
     manifold space;
@@ -14,6 +23,9 @@ typedef struct {
     int64_t classes;     /* 0 without labels */
     int64_t extra_heads; /* further outputs of a tangent's size; a model takes this from its
                             objective */
+    const meanflow_coordinate
+        *coordinates;    /* [space.point_size], borrowed; NULL if all are plain */
+    int64_t given_flags; /* the last this many conditions are 0 or 1 */
 } meanflow_domain;
 
 static inline int64_t meanflow_output_size(const meanflow_domain *domain)
@@ -26,7 +38,7 @@ typedef struct meanflow_data {
     int64_t rows;
     const float *points;   /* [stored rows, space.point_size] */
     const float *given;    /* [stored rows, given] */
-    const int32_t *labels; /* [stored rows], each in [0, classes) */
+    const int32_t *labels; /* [stored rows], each in [0, classes]; the last means none */
     const int64_t *subset; /* row i is stored row subset[i]; NULL for i itself */
 
     /* Stands in for NULL `points`, as for a mapped file of bytes. Threads call it at once. */
@@ -71,6 +83,9 @@ meanflow_rows meanflow_fetch_range(const meanflow_domain *domain, const meanflow
 /* The points of data->ends: with the key that drew rows of `data`, those that go with them. */
 ad_tensor meanflow_fetch_ends(const meanflow_domain *domain, const meanflow_data *data, ad_key key,
                               int64_t count, ad_tape *tape, ad_dtype dtype);
+
+/* The points with every gap at one fixed place, so that they have distances. */
+ad_tensor meanflow_fill_gaps(const manifold *space, ad_tensor points);
 
 /* Reorders `items` so that the first `chosen` are a uniform sample without replacement. */
 void meanflow_shuffle(int64_t *items, int64_t count, int64_t chosen, ad_key key);

@@ -19,7 +19,8 @@ meanflow_generator *meanflow_generator_open(const char *folder,
 void meanflow_generator_close(meanflow_generator *generator);
 /* Its schema names the columns and classes. */
 const meanflow_run *meanflow_generator_run(const meanflow_generator *generator);
-/* The numbers in a row: the modelled and given columns in the file's order, or an image. */
+/* The numbers in a row: the modelled and given columns in the file's order, or an image.
+ * meanflow_write_cell turns a category or a date into text. */
 int64_t meanflow_generator_row_size(const meanflow_generator *generator);
 
 typedef struct {

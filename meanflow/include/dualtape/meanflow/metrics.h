@@ -12,8 +12,8 @@ AD_BEGIN_API
 typedef enum {
     MEANFLOW_SAMPLES,
     MEANFLOW_TRAINING_ROWS, /* gives the floor */
-    MEANFLOW_PRIOR,
-    MEANFLOW_SHUFFLED /* samples, paired with other rows' conditions */
+    MEANFLOW_PRIOR,         /* with any choices, and no jump */
+    MEANFLOW_SHUFFLED       /* samples, paired with other rows' conditions */
 } meanflow_source;
 
 typedef struct {
@@ -52,7 +52,9 @@ bool meanflow_nearness(const meanflow_comparison *comparison, const meanflow_sam
 enum { MEANFLOW_MAX_DENSITY_SIZE = 128 };
 
 /* log p(x), as [rows, 1], under the flow of u(z, t, t) and against the measure of
- * manifold_log_prior. It takes `steps` midpoint steps. */
+ * manifold_log_prior. It takes `steps` midpoint steps. With cells, whose flow is far smoother, it
+ * takes a quarter of them; an atom counts by its probability, a row with a gap gives NaN, and there
+ * is no gradient. */
 ad_tensor meanflow_log_density(const meanflow_field *field, ad_tensor x, int64_t steps);
 
 AD_END_API

@@ -90,7 +90,15 @@ typedef struct {
     double *top_speed;                    /* [1]: that of the fastest path; 0 if unknown */
 } meanflow_statistics;
 
-/* Read it freely. Threads may share one that is not being trained. */
+typedef struct meanflow_chooser meanflow_chooser;
+
+/* With the prior MEANFLOW_CELLS, a model first *chooses* what is discrete in a row, and then jumps.
+ * The jump is made by an inner model, its *flow*, which shares its weights. The flow's points are
+ * flat offsets from what was chosen, and the choices are among its conditions. Objectives, networks
+ * and samplers see only the flow, so meanflow_velocity and meanflow_noise are not for the outer
+ * model.
+ *
+ * Read it freely. Threads may share one that is not being trained. */
 typedef struct meanflow_model {
     meanflow_settings settings; /* `own` lists just those of its two parts, and all of them */
     meanflow_domain domain;
@@ -102,6 +110,11 @@ typedef struct meanflow_model {
     nn_parameters parameters;
     meanflow_statistics statistics;
     ad_block weights, average; /* samples come from the moving average; at ema = 0 they are one */
+
+    meanflow_chooser *chooser; /* these two are NULL without cells */
+    struct meanflow_model *flow;
+    bool is_flow; /* its points are nearly standard normal, and the network learns the difference */
+    bool is_masked; /* a flow's last conditions tell which of its coordinates a row has */
 } meanflow_model;
 
 /* A model with initial weights, the standard prior and no scaling. It borrows the factors of
@@ -112,8 +125,11 @@ meanflow_model *meanflow_model_create(const meanflow_settings *settings,
                                       const ad_device *device, ad_dtype dtype, ad_error *error);
 /* Accepts NULL. */
 void meanflow_model_destroy(meanflow_model *model);
-/* Sets the statistics from training rows, as the settings ask. Call it before training. */
+/* Sets the statistics from training rows, as the settings ask, and learns any cells and choices.
+ * Call it before training. */
 bool meanflow_model_fit(meanflow_model *model, const meanflow_data *data, ad_error *error);
+/* What a fitted model chooses before it jumps, in words; empty without cells. */
+nn_text meanflow_describe_choices(const meanflow_model *model);
 /* The most rows to run at once on the model's device. */
 int64_t meanflow_shard_rows(const meanflow_model *model);
 /* The model's prior, as the manifold's functions take it. */

@@ -11,6 +11,7 @@ enum { MEANFLOW_RUN_FORMAT = 2 };
 
 #define MEANFLOW_SETTINGS_FILE "settings.json"
 #define MEANFLOW_CHECKPOINT_FILE "checkpoint.safetensors"
+#define MEANFLOW_CHOICES_FILE "choices.safetensors" /* of a model with cells */
 
 /* The files that a run was trained on. */
 enum {
@@ -39,7 +40,7 @@ typedef struct {
     manifold factors[MEANFLOW_MAX_FACTORS];
     meanflow_model *model;
     int64_t step;   /* the last one taken; -1 if the checkpoint has lost its note */
-    double seconds; /* spent in training steps */
+    double seconds; /* spent in learning the choices, and in training steps */
     int format;     /* that it was loaded from */
     bool stored;    /* its settings are in a folder */
     unsigned long settings_checksum;
@@ -52,9 +53,9 @@ bool meanflow_run_load(meanflow_run *run, const char *folder, const meanflow_ext
 /* Frees the schema, origin and model. */
 void meanflow_run_destroy(meanflow_run *run);
 
-/* Writes the checkpoint and then, the first time, the settings, which make the folder a run. The
- * folder must exist. Whenever the process dies, the last checkpoint is whole. To go on training,
- * fill the trainer's optimiser with nn_checkpoint_load. */
+/* Writes the checkpoint and then, the first time, any choices and the settings, which make the
+ * folder a run. The folder must exist. Whenever the process dies, the last checkpoint is whole. To
+ * go on training, fill the trainer's optimiser with nn_checkpoint_load. */
 bool meanflow_run_save(meanflow_run *run, const char *folder, const nn_optimiser *optimiser,
                        ad_error *error);
 

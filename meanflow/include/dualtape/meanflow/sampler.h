@@ -17,10 +17,14 @@ struct meanflow_sampler {
  */
 extern const meanflow_sampler meanflow_jumps, meanflow_euler, meanflow_midpoint, meanflow_renoise;
 
+/* Leaves the noise as it is, which shows what the network adds. */
+extern const meanflow_sampler meanflow_no_jump;
+
 /* A zeroed one asks for the defaults of the model's objective. */
 typedef struct {
     const meanflow_sampler *sampler;
     int64_t calls;
+    bool gaps; /* leave values out, as NaN, as the training rows did */
 } meanflow_sampling;
 
 /* Fills in the defaults. False if the sampler cannot make that many calls or does not suit the
@@ -31,7 +35,7 @@ bool meanflow_resolve_sampling(const meanflow_model *model, meanflow_sampling *s
  * key, its number and its condition. */
 ad_tensor meanflow_sample(const meanflow_model *model, ad_tape *tape, meanflow_sampling sampling,
                           meanflow_condition condition, ad_key key, int64_t rows);
-/* The same, starting from these points in place of noise. */
+/* The same, starting from these points in place of noise. It is not for a model with cells. */
 ad_tensor meanflow_transport(const meanflow_model *model, ad_tensor ends,
                              meanflow_sampling sampling, meanflow_condition condition, ad_key key);
 /* A label at its training frequency. */

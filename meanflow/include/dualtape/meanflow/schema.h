@@ -2,25 +2,14 @@
 #ifndef DUALTAPE_MEANFLOW_SCHEMA_H
 #define DUALTAPE_MEANFLOW_SCHEMA_H
 
+#include <dualtape/meanflow/column.h>
 #include <dualtape/meanflow/model.h>
 
 AD_BEGIN_API
 
 enum { MEANFLOW_MAX_FACTORS = 32, MEANFLOW_MAX_CLASSES = 10000 };
 
-/* A number in the data's units is offset + scale * s, or the exponential of that if it is positive.
- * A scale of 0 marks a constant, which is not modelled. */
-typedef struct {
-    char *name;
-    int64_t source;   /* its place among all of the file's columns */
-    int64_t position; /* and among the modelled and given ones, in the file's order */
-    double offset, scale;
-    bool positive;
-    double period, lowest; /* an angle lies in [lowest, lowest + period); others have period 0 */
-    double low, high; /* of a given column: about the range of s in training; both 0 if unknown */
-} meanflow_column;
-
-/* How the numbers s of some columns make a point of a manifold. */
+/* How the scores of some columns make a point of a manifold. */
 typedef struct meanflow_encoding meanflow_encoding;
 
 typedef struct {
@@ -44,6 +33,10 @@ typedef struct {
     int64_t label_source; /* as a column's; -1 if the labels had a file of their own */
     char **class_names;
     int64_t classes;
+    int64_t label_gaps; /* in the training file; if 0, none is accepted */
+
+    meanflow_coordinate
+        *coordinates; /* for the domain, which borrows them; made from the columns */
 } meanflow_schema;
 
 /* Accepts a zeroed one. */
@@ -59,11 +52,14 @@ bool meanflow_schema_domain(const meanflow_schema *schema, const meanflow_extens
  * the manifold, returns false with the reason, and the index of a column at fault in *column. */
 bool meanflow_encode(const meanflow_schema *schema, const double *row, float *point,
                      int64_t *column, ad_error *error);
-/* The same for the given columns of the row. */
+/* The same for the given columns of the row. A domain has a condition for each of them, and then a
+ * flag for each of their categories and for each that has gaps. */
 bool meanflow_encode_given(const meanflow_schema *schema, const double *row, float *given,
                            int64_t *column, ad_error *error);
 /* A point to a row of row_shape. It leaves the given columns alone. */
 void meanflow_decode(const meanflow_schema *schema, const float *point, double *row);
+/* Fills the given columns of a row. */
+void meanflow_decode_given(const meanflow_schema *schema, const float *given, double *row);
 /* What to add to a point's log-density to get that of its row: per unit of each plain column and
  * angle, per unit of area on the unit sphere, and per unit of volume on SO(3), which has 8 pi^2. */
 double meanflow_log_jacobian(const meanflow_schema *schema, const float *point);
@@ -73,8 +69,11 @@ double meanflow_log_jacobian(const meanflow_schema *schema, const float *point);
 /* As on the command line; NULL where not given. */
 typedef struct {
     const char *manifold, *columns, *given, *positive, *angles, *quaternion;
+    const char *kinds, *bounds, *ignore;
+    bool plain; /* for a model without cells: numeric columns only, with no margins or gaps */
     int64_t label_column; /* -1 if there is none in this table */
     const meanflow_extensions *extensions;
+    const char **left_out; /* [table's columns], or NULL: receives why a column is of no use */
 } meanflow_column_options;
 
 /* Fills the columns and factors of a zeroed schema, with weights of 1. Destroy it in any case. */
@@ -91,15 +90,15 @@ bool meanflow_schema_reads(const meanflow_schema *schema, const char *option);
 
 /* ---- Showing a schema ---- */
 
-/* A line for each factor, and one for the given columns. */
+/* A line for each factor, one for the given columns, and one for each column that is not plain. */
 void meanflow_describe_schema(FILE *stream, const meanflow_schema *schema);
 /* What a log-density is per, in words. */
 nn_text meanflow_measure(const meanflow_schema *schema);
 
-/* A flat picture of a table's rows. */
+/* A flat picture of two of a table's columns, or of a direction. */
 typedef struct {
     const char *x_label, *y_label;
-    const meanflow_column *x, *y; /* a pair; x alone is a histogram */
+    const meanflow_column *x, *y;
     /* Without columns: the direction in space that stands for a point's coordinates from `first`
      * on. */
     void (*direction)(const float *coordinates, int axis, double xyz[3]);
@@ -111,7 +110,7 @@ typedef struct {
 enum { MEANFLOW_MAX_VIEWS = 8 };
 
 typedef struct {
-    int count;
+    int count, left_out;
     meanflow_view each[MEANFLOW_MAX_VIEWS];
 } meanflow_views;
 

@@ -11,7 +11,7 @@ AD_BEGIN_API
 enum { MEANFLOW_WORD = NN_WORD_SIZE, MEANFLOW_MAX_OWN_SETTINGS = 32 };
 
 /* The values of the settings that are choices. */
-enum { MEANFLOW_FITTED, MEANFLOW_STANDARD };
+enum { MEANFLOW_FITTED, MEANFLOW_STANDARD, MEANFLOW_CELLS };
 enum { MEANFLOW_T_GAP, MEANFLOW_T_R, MEANFLOW_T_R_GAP, MEANFLOW_GAP };
 enum { MEANFLOW_UNIFORM, MEANFLOW_LOGIT_NORMAL };
 enum { MEANFLOW_ADAMW, MEANFLOW_MUON };
@@ -20,6 +20,7 @@ typedef struct {
     char method[MEANFLOW_WORD], model[MEANFLOW_WORD];
     int64_t width, depth, time_inputs, prior, scaling;
     double dropout;
+    int64_t cells, bins, choice_steps, most_steps;
 
     int64_t steps, batch, shard, seed, threads;
     bool recompute;
@@ -45,6 +46,9 @@ meanflow_settings meanflow_default_settings(void);
 /* Those that suit this many training rows: the same, with the presets for images or for a table of
  * that width. */
 meanflow_settings meanflow_settings_for(const meanflow_domain *domain, int64_t rows);
+/* The same for a table's model that chooses first and then jumps; see <dualtape/meanflow/model.h>.
+ */
+meanflow_settings meanflow_settings_with_cells(const meanflow_domain *domain, int64_t rows);
 /* Parses and range-checks one setting, as in ("time-inputs", "t,r"). A part's own setting is only
  * noted: creating the model checks it, and refuses a name that no part has. */
 bool meanflow_set(meanflow_settings *settings, const char *name, const char *value,

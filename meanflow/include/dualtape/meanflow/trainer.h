@@ -7,7 +7,8 @@
 AD_BEGIN_API
 
 /* Rows [first, first + count) of a step's batch, with r < t if `jumps` and r = t otherwise. A row
- * is the same however the batch is cut. The trainer puts the rows that jump first. */
+ * is the same however the batch is cut. The trainer puts the rows that jump first. With cells,
+ * it is a batch of the flow, from the rows that the model's last trainer was given. */
 meanflow_batch meanflow_draw_batch(const meanflow_model *model, const meanflow_data *data,
                                    ad_tape *tape, int64_t step, int64_t first, int64_t count,
                                    bool jumps);

@@ -57,8 +57,6 @@ void nn_write_npy_header(FILE *stream, const char *type, int64_t rows, ad_shape 
 bool nn_table_read(nn_table *t, const char *path, nn_dialect d, ad_error *error);
 /* The same for a file that is open already, whose path the caller puts in the table. */
 bool nn_table_from_contents(nn_table *t, const nn_contents *file, nn_dialect d, ad_error *error);
-/* NaN for a cell that marks a missing value, and infinity for one that is no finite number. */
-double nn_parse_cell(const char *cell, char decimal);
 
 /* x is [rows, columns], and there is a name for each column. */
 bool nn_write_csv(const char *path, ad_tensor x, const char *const *names, ad_error *error);

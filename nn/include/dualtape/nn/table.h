@@ -51,6 +51,10 @@ static inline const char *nn_table_text(const nn_table *table, int64_t row, int6
     return table->text + table->cells[row * table->columns + column];
 }
 
+/* NaN for a cell that marks a missing value, and infinity for one that is no finite number. */
+double nn_parse_cell(const char *cell, char decimal);
+/* nn_parse_cell for a number whose thousands are set apart, as in 1,234.5, 1.234,5 or 1 234,5. */
+double nn_parse_grouped(const char *cell, char decimal);
 /* Any cell as text, cut to fit. */
 nn_text nn_table_cell(const nn_table *t, int64_t row, int64_t column);
 /* Its name in the header, or "column_N". */

@@ -1,0 +1,179 @@
+/* Fitting a chooser. A tenth of the rows is held out to settle the number of cells, the lengths of
+ * the networks' training, and whether bins beat cells. The winner then learns from all the rows. */
+#include "chooser.h"
+#include "keys.h"
+
+/* More rows than these would add time, and little else. */
+enum { MOST_ROWS = 1 << 19, MOST_CELL_ROWS = 60000, MOST_CELL_VALUES = 1 << 21 };
+
+typedef struct {
+    const meanflow_model *model;
+    meanflow_data shuffled;
+    int64_t rows, held; /* all that there are, and those that judge */
+    ad_key key;
+    ad_pool *pool;
+} fitting;
+
+typedef struct {
+    meanflow_chooser *chooser;
+    double density; /* of the held-out rows, with no jump */
+    int64_t steps;
+} candidate;
+
+/* Cells cost time for each row in training. If a network chooses among them they cost time in
+ * sampling too, and more for each condition. */
+static int64_t most_cells(const fitting *f, const meanflow_chooser *c)
+{
+    const int64_t given = c->cell_space.given,
+                  most = least(f->model->settings.cells, 256 + (1 << 28) / f->rows);
+    const bool has_network =
+        c->domain.given > 0 || c->domain.classes > 0 || c->domain.coordinates || c->bins > 0;
+    return has_network ? least(most, least(1024, 32 + (1 << 14) / (1 + given * given))) : most;
+}
+
+static bool fit_cells(const fitting *f, meanflow_chooser *c, ad_error *error)
+{
+    if (c->cell_space.size == c->cell_space.given)
+        return true;
+    meanflow_data rows = f->shuffled;
+    rows.rows =
+        least(rows.rows, f->held + least(MOST_CELL_ROWS, MOST_CELL_VALUES / c->cell_space.size));
+    float *points = gather_cell_points(c, &rows, f->pool, error);
+    const cell_task task = {.points = points,
+                            .rows = rows.rows,
+                            .held = f->held,
+                            .most_cells = most_cells(f, c),
+                            .most_steps = f->model->settings.choice_steps,
+                            .key = ad_fold_name(f->key, "cells"),
+                            .pool = f->pool};
+    const bool ok =
+        points && (c->cells.count > 0 ? cells_polish(&c->cells, &task, error)
+                                      : cells_search(&c->cells, &c->cell_space, &task, error));
+    free(points);
+    return ok;
+}
+
+/* A step takes time in proportion to the choices. A quarter of the steps is kept for polishing. */
+static int64_t most_steps(const fitting *f, const meanflow_chooser *c)
+{
+    const double share = fmax(0.1, fmin(1, 20 / (double)c->choice_count));
+    return (int64_t)(0.75 * share * (double)f->model->settings.choice_steps);
+}
+
+static bool try_out(const fitting *f, int64_t bins, candidate *tried, ad_error *error)
+{
+    meanflow_chooser *c = tried->chooser = chooser_create(&f->model->domain, bins, error);
+    chosen_rows rows = {0};
+    bool ok = c && fit_cells(f, c, error) && list_choices(c, error) &&
+              choose_for_rows(&rows, c, &f->shuffled, f->key, f->pool, error);
+    if (ok) {
+        const network_task task = {.rows = &rows,
+                                   .held = f->held,
+                                   .most_steps = most_steps(f, c),
+                                   .key = ad_fold_name(f->key, "search"),
+                                   .pool = f->pool};
+        ok = network_search(c, &task, &tried->density, &tried->steps, error);
+    }
+    for (int64_t row = 0; ok && row < f->held; row++)
+        tried->density += rows.rest[row] / (double)f->held;
+    if (getenv("K_SAY") && ok)
+        fprintf(stderr, "bins %lld cells %lld density %.3f steps %lld at %.2f\n", (long long)bins,
+                (long long)c->cells.count, tried->density, (long long)tried->steps, ad_clock());
+    chosen_rows_destroy(&rows);
+    return ok;
+}
+
+static bool settle_steps(const fitting *f, const meanflow_chooser *c, meanflow_model *model,
+                         ad_error *error)
+{
+    enum { MOST_TRIAL_ROWS = 100000 };
+    if (model->settings.steps > 0)
+        return true;
+    meanflow_data first = f->shuffled, rest = f->shuffled, held = {0}, training = {0};
+    first.rows = f->held;
+    rest.rows = least(rest.rows - f->held, MOST_TRIAL_ROWS);
+    rest.subset += f->held;
+    int64_t steps = 1;
+    const bool ok =
+        f->held < 2 || c->curved + c->flat == 0 ||
+        (make_flow_rows(&held, c, &first, true, ad_fold_name(f->key, "held"), f->pool, error) &&
+         make_flow_rows(&training, c, &rest, false, ad_fold_name(f->key, "trial"), f->pool,
+                        error) &&
+         choose_steps(model->flow, &training, &held, f->pool, &steps, error));
+    model->settings.steps = model->flow->settings.steps = steps;
+    flow_rows_destroy(&held);
+    flow_rows_destroy(&training);
+    return ok;
+}
+
+static bool polish(const fitting *f, const candidate *best, ad_error *error)
+{
+    chosen_rows rows = {0};
+    const network_task task = {.rows = &rows,
+                               .most_steps = best->steps / 3,
+                               .key = ad_fold_name(f->key, "polish"),
+                               .pool = f->pool};
+    const bool ok = (best->chooser->cells.count == 0 || fit_cells(f, best->chooser, error)) &&
+                    (task.most_steps == 0 ||
+                     (choose_for_rows(&rows, best->chooser, &f->shuffled, f->key, f->pool, error) &&
+                      network_polish(best->chooser, &task, error)));
+    chosen_rows_destroy(&rows);
+    return ok;
+}
+
+/* In nats. At about equal density bins give better samples, since they keep each column's own
+ * shape. But they cut the ties between the numbers and a curved factor. */
+static double favour_of_bins(const meanflow_chooser *in_cells)
+{
+    if (in_cells->curved > 0)
+        return -0.5;
+    return in_cells->cells.count > 1 ? 0.03 * (double)in_cells->flat : 0;
+}
+
+static bool fit_best(const fitting *f, meanflow_model *model, ad_error *error)
+{
+    const int64_t bins =
+        least(model->settings.bins, (int64_t)(1.5 * cbrt((double)f->shuffled.rows)));
+    const bool tries_bins =
+        model->chooser->may_bin && bins > 1 && f->held > 0 && model->settings.choice_steps >= 100;
+    candidate in_cells = {0}, binned = {0};
+    bool ok = try_out(f, 0, &in_cells, error) && (!tries_bins || try_out(f, bins, &binned, error));
+    candidate *best =
+        ok && tries_bins && binned.density + favour_of_bins(in_cells.chooser) > in_cells.density
+            ? &binned
+            : &in_cells;
+    ok = ok && settle_steps(f, best->chooser, model, error) && polish(f, best, error);
+    if (ok) {
+        meanflow_chooser *unfitted = model->chooser;
+        model->chooser = best->chooser;
+        best->chooser = unfitted;
+    }
+    chooser_destroy(in_cells.chooser);
+    chooser_destroy(binned.chooser);
+    return ok;
+}
+
+bool fit_chooser(meanflow_model *model, const meanflow_data *data, ad_error *error)
+{
+    if (data->ends)
+        return ad_error_set(error, "paths that end at data take no cells");
+    int64_t *order = nn_allocate(data->rows, sizeof(int64_t), error);
+    fitting f = {
+        .model = model,
+        .shuffled = *data,
+        .rows = data->rows,
+        .held = least(MOST_HELD, data->rows / (data->rows < 500 ? 5 : 10)),
+        .key = ad_fold(ad_seed((uint64_t)model->settings.seed), KEY_CHOICES),
+        .pool = order ? ad_pool_create(model->weights.device, (int)model->settings.threads, error)
+                      : NULL};
+    for (int64_t i = 0; order && i < data->rows; i++)
+        order[i] = meanflow_stored_row(data, i);
+    f.shuffled.subset = order;
+    f.shuffled.rows = least(data->rows, MOST_ROWS);
+    if (order)
+        meanflow_shuffle(order, data->rows, f.shuffled.rows, ad_fold_name(f.key, "order"));
+    const bool ok = f.pool && fit_best(&f, model, error);
+    ad_pool_destroy(f.pool);
+    free(order);
+    return ok;
+}
