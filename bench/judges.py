@@ -25,7 +25,9 @@ def classifier(data: Set, samples: pd.DataFrame) -> float:
     """The better of boosted trees and 25 neighbours."""
     real, fake = data.features(data.test[:MOST_ROWS]), data.features(samples[:MOST_ROWS])
     trees = HistGradientBoostingClassifier(early_stopping=False, random_state=0)
-    return max(accuracy(trees, real, fake), accuracy(KNeighborsClassifier(25), real, fake))
+    real_columns, fake_columns = (data.columns(rows[:MOST_ROWS]) for rows in (data.test, samples))
+    by_trees = accuracy(trees, np.hstack([real, real_columns]), np.hstack([fake, fake_columns]))
+    return max(by_trees, accuracy(KNeighborsClassifier(25), real, fake))
 
 
 def distances(data: Set, rows: pd.DataFrame, among: pd.DataFrame) -> Array:

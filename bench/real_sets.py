@@ -38,6 +38,14 @@ class Set:
         spread = np.sqrt(self.train_turn_variance() / place.var().sum())
         return np.hstack([turns, spread * rows[["x", "y", "z"]].to_numpy()])
 
+    def columns(self, rows: pd.DataFrame) -> Array:
+        """A curved space's own columns, in which trees may find edges that the features hide."""
+        if self.space == "table":
+            return np.empty((len(rows), 0))
+        if self.space in ("sphere", "torus"):
+            return np.asarray((rows.to_numpy() + 180) % 360)
+        return np.asarray(Rotation.from_quat(rows[["qx", "qy", "qz", "qw"]]).as_quat(canonical=True))
+
     def train_turn_variance(self) -> float:
         turns = Rotation.from_quat(self.train[["qx", "qy", "qz", "qw"]]).as_matrix()
         return float(turns.var(axis=0).sum())

@@ -64,10 +64,12 @@ def score_baselines(data: Set, seed: int, _: Path) -> Scores:
 def measure(name: str, folder: Path, seed: int) -> Scores:
     found: Scores = {}
     for score in (score_ours, score_baselines):
-        record = OUT / f"{name}.{seed}.{score.__name__.removeprefix('score_')}.json"
+        # These sets have one split, and their baselines are slow and far behind.
+        own_seed = 0 if score is score_baselines and name in ("adult", "shoppers", "magic") else seed
+        record = OUT / f"{name}.{own_seed}.{score.__name__.removeprefix('score_')}.json"
         if not record.exists():
             with tempfile.TemporaryDirectory() as scratch:
-                record.write_text(json.dumps(score(SETS[name](folder, seed), seed, Path(scratch))))
+                record.write_text(json.dumps(score(SETS[name](folder, own_seed), own_seed, Path(scratch))))
         found |= json.loads(record.read_text())
     return found
 

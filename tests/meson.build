@@ -25,6 +25,7 @@ foreach name : ['ad/ops', 'ad/values', 'ad/modes', 'ad/tape', 'ad/blocks', 'ad/a
                 'ad/mistakes', 'ad/scopes', 'nn/layers', 'nn/files', 'nn/trainer', 'nn/settings',
                 'manifold/properties', 'manifold/cases', 'meanflow/objectives', 'meanflow/trainer',
                 'meanflow/parts', 'meanflow/metrics', 'meanflow/golden', 'meanflow/generator',
+                'meanflow/margins', 'meanflow/choices', 'program/mixed', 'program/verdicts',
                 'program/tables', 'program/columns', 'program/commands', 'program/images',
                 'program/allocation', 'program/guard', 'program/surroundings',
                 'program/durability', 'program/handover', 'program/quality'] + (mpi.found() ? ['program/ranks'] : [])

@@ -120,7 +120,7 @@ static ad_tensor choose_and_jump(meanflow_field field, meanflow_sampling samplin
     if (!model->chooser->choices || !pieces_create(&p, model->chooser, tape, rows) ||
         !pieces_read_condition(&p, field.condition))
         return ad_fail(tape, "a model with cells must be fitted before it samples");
-    draw_options(&p, ad_fold_name(key, "choices"), sampling.gaps);
+    draw_options(&p, ad_fold_name(key, "choices"), sampling.gaps, NULL);
     field = meanflow_trained_field(model->flow, tape, flow_condition(&p, model->weights.dtype));
     ad_tensor offsets = sample_shard(field, sampling, AD_NONE, key, rows);
     if (!isfinite(ad_item(ad_sum_all(offsets))) ||

@@ -54,6 +54,37 @@ TEST(drawing_allocates_nothing_and_matches_the_program)
     meanflow_generator_close(generator);
 }
 
+TEST(a_table_of_mixed_columns_is_drawn_without_allocating)
+{
+    RUNS("(echo size,day,price,shop; seq 300 | awk '{ printf \"%%s,2020-01-%%02d,%%s,%%s\\n\", $1 "
+         "%% 3 ? \"S\" : \"L\", "
+         "1 + $1 %% 28, $1 %% 10 ? \"$\" $1 \".50\" : \"\", $1 %% 2 ? \"north\" : \"south\" }') "
+         ">sales.csv && "
+         "meanflow train sales.csv --given shop --out run " TINY
+         " && printf 'shop\\nsouth\\n' >given.csv && "
+         "meanflow sample run -n 500 --given given.csv --gaps | tail -n 1");
+    meanflow_generator *generator = meanflow_generator_open("run", NULL, ad_cpu(), 2, &error);
+    ASSERT_OK(generator);
+    static double given[500], rows[500][4];
+    for (int i = 0; i < COUNT(given); i++)
+        given[i] = 1;
+    const int before = allocations;
+    const meanflow_request request = {.count = 500, .sampling.gaps = true, .given = given};
+    const bool ok = meanflow_generator_draw(generator, &request, rows[0], NULL, &error);
+    nn_text line = {""};
+    const meanflow_column *columns = meanflow_generator_run(generator)->schema.columns;
+    for (int j = 0; j < 4; j++)
+        nn_append(&line, "%s%c", meanflow_write_cell(&columns[j], rows[499][j]).text,
+                  j < 3 ? ',' : '\n');
+    ck_assert(allocations == before);
+    ASSERT_OK(ok);
+    ck_assert_str_eq(line.text, out);
+    given[0] = 2;
+    ASSERT_REFUSED(meanflow_generator_draw(generator, &request, rows[0], NULL, &error),
+                   "none of its 2 categories");
+    meanflow_generator_close(generator);
+}
+
 TEST_EACH(a_steady_step_allocates_nothing, 2)
 {
     meanflow_domain domain = {manifold_euclidean(16), AD_SHAPE(4, 4, 1)};

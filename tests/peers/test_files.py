@@ -62,7 +62,7 @@ class Files(unittest.TestCase):
             note = file.metadata()["note"]
         self.assertEqual(json.loads(note)["step"], 2)
         tensors = {name: x.astype("f8") for name, x in load_file(path).items()}
-        self.assertEqual(tensors["average.mlp.0.weight"].shape, (5, 16))
+        self.assertEqual(tensors["average.mlp.0.weight"].shape, (20, 16))
         save_file(tensors, path, {"note": note})
         self.assertEqual(self.meanflow("sample run -n 5"), before)
 

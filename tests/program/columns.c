@@ -88,9 +88,9 @@ TEST(angles_keep_their_units_and_range)
 
 TEST(plain_columns_keep_their_offsets_scales_and_constants)
 {
-    ASSERT_OK(
-        understand("time,lat,mass,k,lon\n1700000000.25,10,1e-9,7,20\n1700000000.75,11,1e3,7,21\n",
-                   (meanflow_column_options){"sphere+euclidean", .positive = "mass"}));
+    ASSERT_OK(understand(
+        "time,lat,mass,k,lon\n1700000000.25,10,1e-9,7,20\n1700000000.75,11,1e3,7,21\n",
+        (meanflow_column_options){"sphere+euclidean", .positive = "mass", .plain = true}));
     ASSERT_VALUES(ad_slice(first_point(), 1, 3, 2), 1e-6, -1, -1);
     ck_assert_int_eq(domain.space.point_size, 5);
     expect_rows_back();
@@ -106,7 +106,7 @@ static const struct {
     {"lat,lon\n10,20\n120,30\n",
      {NULL},
      "data.csv: line 3, column 1 (lat): the latitude 120 lies beyond a pole"},
-    {"lat,lon,depth\n10,20,1\n12,30,2\n", {NULL}, "which are not flat"},
+    {"lat,lon,lat_deg\n10,20,1\n12,30,2\n", {NULL}, "which are not flat"},
     {"lat,lon\n0.5,1\n0.2,3\n", {NULL}, "leave their unit in doubt"},
     {"a,b\n10,20\n30,40\n", {"sphere"}, "which column is the latitude"},
     {"x,y,z\n1,0,0\n1,1,0\n", {"sphere"}, "line 3, column 1 (x): the vector has length 1.41421"},
@@ -117,13 +117,22 @@ static const struct {
     {"roll,pitch,yaw\n1,0,0\n", {"so3"}, "Euler angles"},
     {"a,b\n1,2\n3,4\n5,six\n", {NULL}, "line 4, column 2 (b): 'six' is not a finite number"},
     {"a,b\n1,2\n3,inf\n5,6\n", {NULL}, "line 3, column 2 (b): 'inf' is not a finite number"},
-    {"a,b\n1,x\n3,y\n", {.columns = "b"}, "line 2, column 2 (b): 'x' is not"},
+    {"a,b\n1,x\n3,y\n", {.columns = "b", .plain = true}, "line 2, column 2 (b): 'x' is not"},
     {"a,b\n1,2\n3,0\n4,5\n", {.positive = "b"}, "line 3, column 2 (b): 0 is not positive"},
     {"a,b\n1,2\n3,4\n", {.columns = "c"}, "no column 'c'; its columns are 1 to 2: a, b"},
     {"a,a\n1,2\n3,4\n", {.columns = "a"}, "more than one column 'a'"},
     {"a,b\n1,2\n3,4\n", {.columns = "a,b", .given = "b"}, "b is used twice"},
     {"a,b\n1,2\n1,2\n", {NULL}, "every modelled column is constant"},
-    {"a,b\n1,NA\n,2\n3,\n", {NULL}, "every row has a missing value"},
+    {"a,b\n1,NA\n,2\n3,\n", {.plain = true}, "every row has a missing value"},
+    {"a,b\n1,2\n3,4\n", {.columns = "b..a"}, "runs backwards"},
+    {"a,b\n1,2\n3,4\n", {.columns = "a,b", .ignore = "b"}, "b is both used and ignored"},
+    {"a,b\n1,2\n3,4\n", {.kinds = "a=colour"}, "not 'colour'"},
+    {"a,b\n1,2\n3,4\n", {.kinds = "a"}, "COLUMN=VALUE"},
+    {"a,b\n1,2\n3,4\n", {.kinds = "a=date"}, "not all dates"},
+    {"a,b\n1,2\n3,4\n", {.bounds = "a=5:1"}, "LOW:HIGH"},
+    {"a,b\n1,2\n3,4\n", {.bounds = "a=5:"}, "most values of a lie outside"},
+    {"a,b\n1,2\n3,4\n", {.bounds = "a=0:", .plain = true}, "need --prior cells"},
+    {"lat,lon\n10,20\n30,40\n", {.bounds = "lat=0:"}, "lat is neither"},
     {"a\tb\n1.5\t1,200\n2.5\t1,300\n3.5\t900\n", {NULL}, "'1,200' is not a finite number"},
     {"wind,phase\n100,0.1\n350,6.1\n", {"torus"}, "the values of phase leave their unit in doubt"},
     {"a\n10\n999.9\n",

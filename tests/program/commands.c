@@ -15,13 +15,13 @@ TEST(samples_come_back_as_the_data_came_in)
 {
     write_birds();
     RUNS("meanflow train birds.csv --label KIND --out run " TINY);
-    ASSERT_CONTAINS(err, "skipped 1 of 200 rows");
-    ASSERT_CONTAINS(err, "not used: id, note");
-    ASSERT_CONTAINS(err, "161 for training, 19 for validation, 19 for testing");
+    ASSERT_CONTAINS(err, "1 missing");
+    ASSERT_CONTAINS(err, "not used: id (an identifier)\n");
+    ASSERT_CONTAINS(err, "160 for training, 20 for validation, 20 for testing");
 
     RUNS("mv birds.csv kept.csv; meanflow sample run -n 2000 | tee samples.csv");
-    ck_assert_int_eq(strncmp(out, "'=wing,kind,mass\n", 17), 0);
-    ASSERT_VALUES(ad_mean(ad_slice(numbers_in("samples.csv"), 1, 2, 1), 0), 30, 3250);
+    ck_assert_int_eq(strncmp(out, "'=wing,kind,note,mass\n", 22), 0);
+    ASSERT_VALUES(ad_mean(ad_slice(numbers_in("samples.csv"), 1, 3, 1), 0), 30, 3250);
     RUNS("grep -ac \",'=tern,\" samples.csv");
     ck_assert_double_eq_tol(strtod(out, NULL), 500, 120);
     RUNS("meanflow sample run -n 2000 --threads 1 | cmp - samples.csv");
@@ -61,7 +61,8 @@ TEST_EACH(every_command_works_on_every_kind_of_data, COUNT(sets))
          sets[_i]);
     ASSERT_CONTAINS(out, _i == 2 ? "marginal mmd fine" : "nearest training row");
     ASSERT_CLOSE(numbers_in("s.csv"), numbers_in("s.npy"), 1e-6);
-    ASSERT_CLOSE(numbers_in("a"), numbers_in("b"), 1e-2);
+    /* The Swiss roll has one direction that is as thin as float32's rounding. */
+    ASSERT_CLOSE(numbers_in("a"), numbers_in("b"), _i == 3 ? 0.1 : 1e-2);
 }
 
 TEST(a_further_files_names_outrank_its_order)
@@ -96,7 +97,7 @@ TEST(users_choose_the_split)
     RUNS("meanflow train test.csv --holdout 0 --test few.csv --out own " TINY
          " && meanflow eval own --draws 2");
     ASSERT_CONTAINS(err, "91 for training, 0 for validation, 12 for testing");
-    ASSERT_CONTAINS(out, "12 of 12 held-out rows");
+    ASSERT_CONTAINS(out, "against 12 held-out rows");
     RUNS("mv few.csv other.csv && meanflow eval own --data other.csv --draws 2");
     ASSERT_CONTAINS(out, "nearest training row");
 }
@@ -107,7 +108,7 @@ TEST(wrong_usage_exits_with_2)
     FAILS(2, "no command 'fit'", "meanflow fit");
     FAILS(2, "needs DATA and --out", "meanflow train spiral");
     FAILS(2, "no option --frobnicate", "meanflow train spiral --out r --frobnicate");
-    FAILS(2, "steps must be a whole number from 1", "meanflow train spiral --out r --steps 1.5");
+    FAILS(2, "steps must be a whole number from 0", "meanflow train spiral --out r --steps 1.5");
     FAILS(2, "no method 'flow'; it has fm", "meanflow train spiral --out r --method flow");
     FAILS(2, "takes no --steps", "meanflow train --resume r --steps 9");
     FAILS(2, "needs -n COUNT", "meanflow sample r");
@@ -222,7 +223,7 @@ TEST(na_is_a_class_among_codes_and_on_request)
     RUNS("meanflow inspect data.csv --label country");
     ASSERT_CONTAINS(out, "3 classes: DE, NA, ZA");
     RUNS("meanflow inspect data.csv --label country --missing NA,1");
-    ASSERT_CONTAINS(err, "skipped 2 of 3 rows");
+    ASSERT_CONTAINS(out, "2 classes: DE, ZA");
     RUNS("meanflow inspect data.csv --label sex");
     ASSERT_CONTAINS(out, "2 classes: female, male");
     RUNS("meanflow inspect data.csv --label sex --missing none");

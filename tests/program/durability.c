@@ -34,7 +34,7 @@ TEST(a_trainer_killed_at_random_moments_resumes_to_the_same_bits)
              "-n 1",
              0.03 + 0.2 * ad_random_uniform(ad_seed(0), i));
     RUNS("meanflow train --resume run && ls run && cut -d, -f1 run/log.csv");
-    ck_assert_str_eq(out, "checkpoint.safetensors\nlog.csv\nsettings."
+    ck_assert_str_eq(out, "checkpoint.safetensors\nchoices.safetensors\nlog.csv\nsettings."
                           "json\nstep\n100\n200\n300\n400\n");
     assert_same_state("run", "whole");
 }

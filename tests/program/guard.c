@@ -66,8 +66,10 @@ TEST(only_our_own_temporary_files_are_removed)
     SPARES("is not empty", "meanflow train spiral --out run " TINY);
     RUNS("cd home; touch run/.log.csv.dualtape-77.partial; meanflow train spiral --out run "
          "--overwrite " TINY " && meanflow train --resume run && LC_ALL=C ls -A run | xargs");
-    ck_assert_str_eq(out, ".log.csv.partial checkpoint.safetensors log.csv log.csv.2025.partial "
-                          "log.csv_2025.partial settings.json\n");
+    ck_assert_str_eq(
+        out,
+        ".log.csv.partial checkpoint.safetensors choices.safetensors log.csv log.csv.2025.partial "
+        "log.csv_2025.partial settings.json\n");
     RUNS("cd home; echo old >big.csv; set -m; meanflow sample run -n 2000000000 -o big.csv & "
          "until test -s .big.csv.*; do sleep 0.01; done; kill -INT $!; wait; ls -A; cat big.csv");
     ck_assert_str_eq(out, "big.csv\nrun\nold\n");

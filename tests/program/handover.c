@@ -18,7 +18,8 @@ TEST(a_run_holds_no_rows_and_no_absolute_path_and_moves_with_its_data)
     train_in_project("");
     RUNS("ls -A project/runs/a; ! grep -rF \"$PWD\" project/runs && grep -c '\"../../data/t.txt\"' "
          "project/runs/a/settings.json");
-    ck_assert_str_eq(out, "checkpoint.safetensors\nlog.csv\nsettings.json\n1\n");
+    ck_assert_str_eq(out,
+                     "checkpoint.safetensors\nchoices.safetensors\nlog.csv\nsettings.json\n1\n");
     RUNS("meanflow eval project/runs/a " SCORES
          " >before && mv project moved && cd moved/data && meanflow eval ../runs/a " SCORES
          " | cmp - ../../before");

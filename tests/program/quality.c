@@ -3,7 +3,8 @@
 #include "data/dataset.h"
 #include "shell.h"
 
-#define SHORT "--out run --width 32 --depth 3 --batch 256 --steps 1200 --threads 1"
+/* These test the objectives, which cells would leave little to do. */
+#define SHORT "--prior fitted --out run --width 32 --depth 3 --batch 256 --steps 1200 --threads 1"
 
 TEST(clusters_keep_their_shares)
 {
@@ -125,7 +126,8 @@ TEST_EACH(wide_tables_keep_their_deviations_and_correlations, 2)
 {
     const int64_t columns = _i ? 64 : 32;
     write_wide_table(5000, columns);
-    RUNS("meanflow train wide.npy --out run --steps 1000 --batch 128 --depth 1 --warmup 20 "
+    RUNS("meanflow train wide.npy --prior fitted --out run --steps 1000 --batch 128 --depth 1 "
+         "--warmup 20 "
          "--threads 1 && meanflow sample run -n 5000 -o samples.npy");
     ad_tensor x = numbers_in("samples.npy");
     ASSERT_VALUES(ad_sqrt(ad_mean_all(ad_square(x))), 0.05, 1);
@@ -138,7 +140,8 @@ TEST_EACH(wide_tables_keep_their_deviations_and_correlations, 2)
 /* Without a bound on its target, it diverges within 700 steps on most seeds. */
 TEST_EACH(eulerian_survives_a_thin_curve_of_rotations, 2)
 {
-    RUNS("meanflow train swiss-roll --method eulerian --steps 700 --final-rate 1 --seed %d "
+    RUNS("meanflow train swiss-roll --prior fitted --method eulerian --steps 700 --final-rate 1 "
+         "--seed %d "
          "--threads 1 --out run",
          _i);
     ad_tensor losses = ad_slice(numbers_in("run/log.csv"), 1, 2, 1);

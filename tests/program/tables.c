@@ -132,7 +132,9 @@ TEST(names_and_units_say_what_a_column_is)
     write_text("euroc.csv",
                "#timestamp, p_RS_R_x [m], p_RS_R_y [m], p_RS_R_z [m], q_RS_w [], q_RS_x [], "
                "q_RS_y [], q_RS_z [], v_RS_R_x [m s^-1]\n1,1,2,3,1,0,0,0,5\n2,2,3,5,0,1,0,0,6\n");
-    FAILS(1, "has quaternions", "meanflow inspect euroc.csv");
+    RUNS("meanflow inspect euroc.csv");
+    ASSERT_CONTAINS(out, "so3: q_RS_w []");
+    ASSERT_CONTAINS(out, "euclidean: timestamp, v_RS_R_x");
     RUNS("meanflow inspect euroc.csv --manifold se3");
     ASSERT_CONTAINS(out, "so3: q_RS_w [], q_RS_x [], q_RS_y [], q_RS_z [] as quaternion");
     ASSERT_CONTAINS(out, "euclidean: p_RS_R_x [m], p_RS_R_y [m], p_RS_R_z [m];");
@@ -211,9 +213,11 @@ TEST(options_place_the_header_and_the_rows)
     write_text("logger.csv", "Rate,100\nt,2019\nfirst,second try\n0.1,2.5\n0.2,2.7\n");
     FAILS(1, "--first-row LINE", "meanflow inspect logger.csv --header 2");
     RUNS("meanflow inspect logger.csv --header 2 --first-row 4");
-    ASSERT_CONTAINS(out, "euclidean: t, 2019\nrows: 2 for");
+    ASSERT_CONTAINS(out, "euclidean: t, 2019\n");
+    ASSERT_CONTAINS(out, "rows: 2 for");
     RUNS(" meanflow inspect logger.csv --header none --first-row 4");
-    ASSERT_CONTAINS(out, "euclidean: column_1, column_2\nrows: 2 for");
+    ASSERT_CONTAINS(out, "euclidean: column_1, column_2\n");
+    ASSERT_CONTAINS(out, "rows: 2 for");
 }
 
 TEST(utf16_and_gzip_are_read)

@@ -373,7 +373,8 @@ static bool train(training *t, bool quiet, bool *stopped)
     if (ok && t->profiles)
         print_profile(t, (t->run.seconds - seconds_before) * ad_pool_size(t->pool));
     if (ok && !*stopped)
-        say("%s: %lld steps in %.1f s", t->folder.path, (long long)t->run.step, t->run.seconds);
+        say("%s: %lld step%s in %.1f s", t->folder.path, (long long)t->run.step,
+            t->run.step > 1 ? "s" : "", t->run.seconds);
     return ok;
 }
 

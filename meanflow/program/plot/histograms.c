@@ -120,6 +120,8 @@ void draw_histogram(cairo_t *cairo, const picture_of_sets *f, const meanflow_col
     histogram h = bins_for(f, column);
     count_rows(&h, f, column);
     p.x = (axis){.low = h.low, .high = h.low + (double)h.count * h.width, .column = column};
+    if (h.count <= 8 && h.width == 1)
+        p.x.tick = 1;
     if (h.outside[0] + h.outside[1] > 0)
         nn_append(&p.x.label,
                   f->set_count > 1 ? "beyond this: %.2g%% of data, %.2g%% of samples"

@@ -30,7 +30,7 @@ void cell_space_add(cell_space *in, manifold factor, ad_tape *tape)
     in->factors[i] = factor;
     in->dimensions[i] = dimension_of(&factor, tape);
     in->size += in->dimensions[i];
-    in->basis_size += has_basis(in, i) ? in->dimensions[i] * factor.tangent_size : 0;
+    in->basis_size += has_basis(in, i) ? 2 * in->dimensions[i] * factor.tangent_size : 0;
     in->space = manifold_product(in->factors, i + 1);
 }
 
@@ -46,7 +46,7 @@ static void next_part(const cell_space *in, part *p)
     p->point += m->point_size;
     p->tangent += m->tangent_size;
     p->chart += in->dimensions[p->index];
-    p->basis += has_basis(in, p->index) ? in->dimensions[p->index] * m->tangent_size : 0;
+    p->basis += has_basis(in, p->index) ? 2 * in->dimensions[p->index] * m->tangent_size : 0;
     p->index++;
 }
 
@@ -157,10 +157,11 @@ float *cells_chart(const cells *c, ad_tape *tape, const float *points, const int
         for (int64_t i = 0; i < count; i++) {
             const float *v = tangents + i * tangent_size + p.tangent,
                         *x = points + i * point_size + p.point,
-                        *basis = c->bases + cell[i] * in->basis_size + p.basis;
+                        *dual = c->bases + cell[i] * in->basis_size + p.basis +
+                                dimension * m->tangent_size;
             float *chart = charts + i * in->size + p.chart;
             for (int64_t j = 0; j < dimension; j++) {
-                chart[j] = in_basis ? dot(basis + j * m->tangent_size, v, m->tangent_size) : v[j];
+                chart[j] = in_basis ? dot(dual + j * m->tangent_size, v, m->tangent_size) : v[j];
                 chart[j] = isnan(x[in_basis ? 0 : j]) ? NAN : chart[j];
             }
         }
@@ -269,7 +270,27 @@ void cells_add_log_volume(const cells *c, ad_tape *tape, const float *charts, co
     }
 }
 
-/* Gram and Schmidt's method. */
+/* Writes after the basis B its dual (B B')^-1 B, whose products with a tangent are its coordinates.
+ */
+static void write_dual(float *basis, int64_t count, int64_t size, ad_tape *tape)
+{
+    double *gram = BUFFER(tape, double, count *count), column[MOST_CELL_DIMENSIONS];
+    if (!gram)
+        return;
+    for (int64_t i = 0; i < count * count; i++)
+        gram[i] = dot(basis + i / count * size, basis + i % count * size, size);
+    cholesky_in_place(gram, count);
+    for (int64_t k = 0; k < size; k++) {
+        for (int64_t j = 0; j < count; j++)
+            column[j] = basis[j * size + k];
+        solve_lower(gram, column, count);
+        solve_lower_transposed(gram, column, count);
+        for (int64_t j = 0; j < count; j++)
+            basis[(count + j) * size + k] = (float)column[j];
+    }
+}
+
+/* By Gram and Schmidt's method. */
 static void orthonormalise(float *vectors, int64_t count, int64_t size)
 {
     for (float *v = vectors; v < vectors + count * size; v += size) {
@@ -284,6 +305,8 @@ static void orthonormalise(float *vectors, int64_t count, int64_t size)
     }
 }
 
+/* Transport keeps lengths and angles, so a covariance means the same in the new chart, and all
+ * cells measure volume alike. */
 void cells_move(cells *c, int32_t cell, const float *chart, ad_tape *tape)
 {
     const cell_space *in = c->in;
@@ -298,10 +321,13 @@ void cells_move(cells *c, int32_t cell, const float *chart, ad_tape *tape)
         float *basis = c->bases + cell * in->basis_size + p.basis;
         ad_tensor x = ad_broadcast(ad_slice(from, 1, p.point, m->point_size), of_points),
                   y = ad_broadcast(ad_slice(to, 1, p.point, m->point_size), of_points);
-        ad_tensor moved = dot(basis, basis, m->tangent_size) > 0
-                              ? manifold_transport(m, x, y, ad_from(tape, AD_F32, shape, basis))
-                              : ad_normal(tape, ad_seed(0), AD_F32, shape);
-        if (ad_read(manifold_project(m, y, moved), AD_F32, basis, ad_shape_count(shape)))
+        const bool is_new = dot(basis, basis, m->tangent_size) == 0;
+        ad_tensor moved = is_new ? ad_normal(tape, ad_seed(0), AD_F32, shape)
+                                 : manifold_transport(m, x, y, ad_from(tape, AD_F32, shape, basis));
+        if (!ad_read(manifold_project(m, y, moved), AD_F32, basis, ad_shape_count(shape)))
+            return;
+        if (is_new)
             orthonormalise(basis, shape.dims[0], shape.dims[1]);
+        write_dual(basis, shape.dims[0], shape.dims[1], tape);
     }
 }

@@ -16,7 +16,7 @@ typedef struct {
     manifold factors[MOST_CELL_FACTORS], space;
     int64_t dimensions[MOST_CELL_FACTORS]; /* of each factor, which its tangent_size may exceed */
     int64_t given, size;                   /* the dimensions of the conditions, and of all */
-    int64_t basis_size;                    /* the numbers in the bases of the curved factors */
+    int64_t basis_size; /* the numbers in the curved factors' bases and their duals */
 } cell_space;
 
 /* The cells are a *blend* of *mixtures*, which lie one after another. Each mixture covers the data
@@ -27,6 +27,7 @@ typedef struct {
     float *log_shares, *anchors, *bases; /* [count], [count, point_size], [count, basis_size] */
     float *mixtures;                     /* [count]: the number of the cell's mixture */
     float *roots;                        /* [count, size, size]: L, a column at a time */
+    double caution;                      /* with which the broad cell was fitted; see `mixture` */
     /* cells_prepare derives these. */
     float *inverses;   /* L^-1, likewise */
     double *constants; /* [count, 2]: the terms of the score that are the same for all points, and
@@ -67,6 +68,9 @@ void cells_move(cells *c, int32_t cell, const float *chart, ad_tape *tape);
 
 /* In place, the lower triangle of a symmetric matrix, a column at a time, becomes its L. */
 void cholesky_in_place(double *matrix, int64_t size);
+/* In place, x becomes L^-1 x, or L'^-1 x. */
+void solve_lower(const double *root, double *x, int64_t size);
+void solve_lower_transposed(const double *root, double *x, int64_t size);
 /* log(share) + the log-density of the chart's known coordinates. With a key, it also fills the gaps
  * with a draw given those. */
 double cell_score(const cells *c, int64_t cell, float *chart, const ad_key *key, double *scratch);

@@ -24,6 +24,7 @@ typedef struct {
     float *log_shares; /* [options], over the training rows; the cell has its own */
     float *codes;      /* [options, code size]: what the flow is told */
     float *smooth;     /* [options, SMOOTH_CODE]: alike for near options; NULL without an order */
+    float *own_parts;  /* [options], beside that: how far each may differ from its neighbours */
     nn_parameter embedding, smooth_embedding, position, head, smooth_head, bias;
 } choice;
 
@@ -79,9 +80,11 @@ typedef struct {
     int64_t count;
     float *points, *given;
     int32_t *labels;
-    int32_t *options;    /* [count, choices] */
-    float *offsets;      /* [count, flow_size] */
-    float *cell_points;  /* the conditions and coordinates that the cells see; NaN where absent */
+    int32_t *options;   /* [count, choices] */
+    float *offsets;     /* [count, flow_size] */
+    float *cell_points; /* the conditions and coordinates that the cells see; NaN where absent */
+    double dropout;     /* in the network; 0 outside its training */
+    ad_key dropout_key;
     double *log_factors; /* the logarithm of the determinant of the offsets by the point */
 } pieces;
 
@@ -108,8 +111,9 @@ void declare_network(meanflow_chooser *c);
 /* The log-probability of each row's options, as [count, 1]. With `complete`, as in a sample without
  * gaps. */
 ad_tensor log_probability(const pieces *p, nn_weights weights, bool complete);
-/* Sets the options. */
-void draw_options(const pieces *p, ad_key key, bool gaps);
+/* Sets the options. Unless it is NULL, `expected` gains the sum over the rows of each option's
+ * probability, choice after choice. */
+void draw_options(const pieces *p, ad_key key, bool gaps, double *expected);
 
 /* ---- rows.c: the training rows in pieces ---- */
 
@@ -150,6 +154,12 @@ bool network_search(meanflow_chooser *c, const network_task *task, double *score
                     ad_error *error);
 /* Trains on all the rows for all the steps, at a falling rate. */
 bool network_polish(meanflow_chooser *c, const network_task *task, ad_error *error);
+
+/* ---- calibration.c ---- */
+
+/* Corrects the shares, so that in samples each option is as frequent as in the rows. */
+bool calibrate(meanflow_chooser *c, const meanflow_data *data, ad_key key, ad_pool *pool,
+               ad_error *error);
 
 /* ---- trial.c ---- */
 

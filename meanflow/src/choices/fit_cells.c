@@ -9,10 +9,6 @@
 
 enum { MOST_ROUNDS = 24, MOST_SEARCHES = 4 };
 enum { TILE = 128, STEPS_IN_A_ROUND = 12, MOST_ROOT_VALUES = 1 << 20 };
-static double knob(const char *name, double usual)
-{
-    return getenv(name) ? atof(getenv(name)) : usual;
-}
 
 typedef struct {
     const cell_task *task;
@@ -53,16 +49,10 @@ static bool judge(blend *b, ad_error *error)
  */
 static bool is_better(const blend *b)
 {
-    nn_tally gain = {0}, level = {0};
-    for (int64_t i = 0; i < b->task->held; i++) {
+    nn_tally gain = {0};
+    for (int64_t i = 0; i < b->task->held; i++)
         nn_tally_add(&gain, b->tried[i] - b->best[i]);
-        nn_tally_add(&level, b->tried[i]);
-    }
-    if (getenv("K_SAY"))
-        fprintf(stderr, "cells %lld density %.3f at %.2f\n", (long long)b->mixture.now.count,
-                level.mean, ad_clock());
-    if (gain.count < 2 ||
-        !(gain.mean > 1e-3 + knob("K_SE", 1) * sqrt(gain.squares) / (gain.count - 1)))
+    if (gain.count < 2 || !(gain.mean > 1e-3 + sqrt(gain.squares) / (gain.count - 1)))
         return false;
     memcpy(b->best, b->tried, (size_t)b->task->held * sizeof(double));
     return true;
@@ -111,7 +101,10 @@ static bool keep_round(blend *b, int search, int round, ad_error *error)
 static bool fit_broad_cell(blend *b, ad_error *error)
 {
     mixture *m = &b->mixture;
-    m->caution = 4 * (double)m->now.in->size;
+    const double size = (double)m->now.in->size, rows = (double)m->rows;
+    /* With hardly more rows than dimensions, even one cell would crowd its samples about them. */
+    const double least_caution = rows < 10 * size ? 2 * size * size / rows : 0;
+    m->caution = fmax(4 * size, least_caution);
     if (!mixture_begin(m, error) || !mixture_take_steps(m, 4, error))
         return false;
     for (int i = 0; i < 12; i++) {
@@ -123,7 +116,10 @@ static bool fit_broad_cell(blend *b, ad_error *error)
             break;
         if (!keep_round(b, 0, 0, error))
             return false;
+        b->found[0][0].caution = m->caution;
         m->caution /= 5;
+        if (m->caution < least_caution)
+            break;
     }
     b->searches = b->rounds = 1;
     return true;
@@ -132,7 +128,7 @@ static bool fit_broad_cell(blend *b, ad_error *error)
 static bool take_round(blend *b, int search, int round, int64_t most, ad_error *error)
 {
     if (!mixture_split(&b->mixture, &b->found[0][0], most, error) ||
-        !mixture_take_steps(&b->mixture, (int)knob("K_STEPS", STEPS_IN_A_ROUND), error))
+        !mixture_take_steps(&b->mixture, STEPS_IN_A_ROUND, error))
         return false;
     mixture_drop_small_cells(&b->mixture);
     return judge(b, error) && keep_round(b, search, round, error);
@@ -159,7 +155,8 @@ static bool search_first(blend *b, ad_error *error)
             break;
         if (!take_round(b, 0, (int)round, room, error))
             return false;
-        if (m->now.count <= before + before / 8)
+        /* Among many cells, this means that they have become too small to split. */
+        if (before >= 8 && m->now.count <= before + before / 8)
             break;
         fit_shares(b, (int)round + 1);
         b->rounds = is_better(b) ? (int)round + 1 : b->rounds;
@@ -171,7 +168,7 @@ static bool search_first(blend *b, ad_error *error)
 /* A round with hardly any share is not worth its cells. */
 static bool is_kept(const blend *b, int search, int round)
 {
-    return round == 0 ? search == 0 : b->shares[round] > knob("K_KEEP", 0.002);
+    return round == 0 ? search == 0 : b->shares[round] > 0.002;
 }
 
 static int64_t count_kept(const blend *b)
@@ -191,8 +188,7 @@ static bool search_again(blend *b, ad_error *error)
     for (int round = 0; round < b->rounds; round++)
         of_one += b->found[0][round].count;
     const int64_t steps = b->mixture.step;
-    while (b->rounds > 1 && b->searches < (int)knob("K_SEARCHES", MOST_SEARCHES) &&
-           (b->searches + 1) * of_one <= b->most &&
+    while (b->rounds > 1 && b->searches < MOST_SEARCHES && (b->searches + 1) * of_one <= b->most &&
            b->mixture.step + steps <= b->task->most_steps) {
         begin_search(b, b->searches);
         for (int round = 1; round < b->rounds; round++)
@@ -201,12 +197,6 @@ static bool search_again(blend *b, ad_error *error)
         b->searches++;
     }
     fit_shares(b, b->rounds);
-    if (getenv("K_SAY")) {
-        is_better(b);
-        for (int r = 0; r < b->rounds; r++)
-            fprintf(stderr, "%lld:%.3f ", (long long)b->found[0][r].count, b->shares[r]);
-        fprintf(stderr, "x%d\n", b->searches);
-    }
     return true;
 }
 
@@ -233,8 +223,8 @@ static void temper(blend *b)
     for (int round = 0; round < b->rounds; round++)
         main = b->shares[round] > b->shares[main] ? round : main;
     for (int round = 0; round < main; round++)
-        b->shares[round] *= pow(knob("K_TEMPER", 0.7), log2((double)b->found[0][main].count /
-                                                            (double)b->found[0][round].count));
+        b->shares[round] *=
+            pow(0.55, log2((double)b->found[0][main].count / (double)b->found[0][round].count));
 }
 
 /* The broad cell always keeps a share, for rows that are unlike any so far. */
@@ -243,6 +233,7 @@ static bool gather(blend *b, cells *found, ad_error *error)
     temper(b);
     if (!cells_create(found, b->mixture.now.in, count_kept(b), error))
         return false;
+    found->caution = b->found[0][0].caution;
     b->shares[0] = fmax(b->shares[0], 0.5 / (double)b->task->rows);
     double total = 0;
     for (int round = 0; round < b->rounds; round++)
@@ -295,7 +286,8 @@ bool cells_polish(cells *c, const cell_task *task, ad_error *error)
     for (int64_t first = 0; ok && first < c->count; first += m.now.count) {
         double share = 0;
         mixture_resume(&m, c, first, mixture_end(c, first, &share) - first);
-        ok = mixture_take_steps(&m, (int)knob("K_POLISH", 2), error);
+        m.caution = first == 0 ? c->caution : 0;
+        ok = mixture_take_steps(&m, 2, error);
         copy_mixture(c, first, &m.now, share);
     }
     mixture_destroy(&m);

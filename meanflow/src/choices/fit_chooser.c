@@ -76,9 +76,6 @@ static bool try_out(const fitting *f, int64_t bins, candidate *tried, ad_error *
     }
     for (int64_t row = 0; ok && row < f->held; row++)
         tried->density += rows.rest[row] / (double)f->held;
-    if (getenv("K_SAY") && ok)
-        fprintf(stderr, "bins %lld cells %lld density %.3f steps %lld at %.2f\n", (long long)bins,
-                (long long)c->cells.count, tried->density, (long long)tried->steps, ad_clock());
     chosen_rows_destroy(&rows);
     return ok;
 }
@@ -86,7 +83,7 @@ static bool try_out(const fitting *f, int64_t bins, candidate *tried, ad_error *
 static bool settle_steps(const fitting *f, const meanflow_chooser *c, meanflow_model *model,
                          ad_error *error)
 {
-    enum { MOST_TRIAL_ROWS = 100000 };
+    enum { MOST_TRIAL_ROWS = 100000, FEWEST_TO_JUDGE = 25 };
     if (model->settings.steps > 0)
         return true;
     meanflow_data first = f->shuffled, rest = f->shuffled, held = {0}, training = {0};
@@ -95,7 +92,7 @@ static bool settle_steps(const fitting *f, const meanflow_chooser *c, meanflow_m
     rest.subset += f->held;
     int64_t steps = 1;
     const bool ok =
-        f->held < 2 || c->curved + c->flat == 0 ||
+        f->held < FEWEST_TO_JUDGE || c->curved + c->flat == 0 ||
         (make_flow_rows(&held, c, &first, true, ad_fold_name(f->key, "held"), f->pool, error) &&
          make_flow_rows(&training, c, &rest, false, ad_fold_name(f->key, "trial"), f->pool,
                         error) &&
@@ -116,7 +113,9 @@ static bool polish(const fitting *f, const candidate *best, ad_error *error)
     const bool ok = (best->chooser->cells.count == 0 || fit_cells(f, best->chooser, error)) &&
                     (task.most_steps == 0 ||
                      (choose_for_rows(&rows, best->chooser, &f->shuffled, f->key, f->pool, error) &&
-                      network_polish(best->chooser, &task, error)));
+                      network_polish(best->chooser, &task, error) &&
+                      calibrate(best->chooser, &f->shuffled, ad_fold_name(f->key, "calibration"),
+                                f->pool, error)));
     chosen_rows_destroy(&rows);
     return ok;
 }

@@ -43,6 +43,8 @@ static nn_loss cross_entropy(const nn_batch *batch)
         return (nn_loss){.rows = ad_fail(batch->tape, "out of memory")};
     for (int64_t i = 0; i < batch->count; i++)
         copy_item(&p, i, s, ad_random_index(batch->key, i, s->count * s->rows->copies));
+    p.dropout = 0.1;
+    p.dropout_key = ad_fold_name(batch->key, "dropout");
     return (nn_loss){.rows = ad_neg(log_probability(&p, batch->weights, false))};
 }
 
@@ -101,7 +103,7 @@ static nn_trainer *create_trainer(const meanflow_chooser *c, const network_task 
         .chooser = c, .rows = task->rows, .first = first, .count = task->rows->data.rows - first};
     optimiser.beta1 = 0.9;
     optimiser.beta2 = 0.99;
-    optimiser.weight_decay = 0.25 * fmin(1, 15000 / (double)task->rows->data.rows);
+    optimiser.weight_decay = 0.35 * fmin(1, 15000 / (double)task->rows->data.rows);
     const nn_training training = {.parameters = &c->parameters,
                                   .objectives = {{.name = "choices", .function = cross_entropy}},
                                   .groups = {{.optimiser = optimiser}},

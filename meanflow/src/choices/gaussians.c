@@ -18,8 +18,7 @@ void cholesky_in_place(double *matrix, int64_t size)
     }
 }
 
-/* In place, x becomes L^-1 x, or L'^-1 x. */
-static void solve(const double *root, double *x, int64_t size)
+void solve_lower(const double *root, double *x, int64_t size)
 {
     for (int64_t j = 0; j < size; j++) {
         x[j] /= root[j * size + j];
@@ -28,7 +27,7 @@ static void solve(const double *root, double *x, int64_t size)
     }
 }
 
-static void solve_transposed(const double *root, double *x, int64_t size)
+void solve_lower_transposed(const double *root, double *x, int64_t size)
 {
     for (int64_t j = size - 1; j >= 0; j--) {
         for (int64_t i = j + 1; i < size; i++)
@@ -101,12 +100,12 @@ static double integrate_gaps(const float *inverse, int64_t size, float *chart, c
                 dot(column + gaps[b], inverse + gaps[b] * size + gaps[b], size - gaps[b]);
     }
     cholesky_in_place(precision, count);
-    solve(precision, d, count);
+    solve_lower(precision, d, count);
     for (int64_t a = 0; a < count; a++) {
         added -= normal_log_density(d[a]) + log(precision[a * count + a]);
         d[a] += key ? ad_random_normal(ad_fold(*key, (uint64_t)a), 0) : 0;
     }
-    solve_transposed(precision, d, count);
+    solve_lower_transposed(precision, d, count);
     for (int64_t a = 0; key && a < count; a++)
         chart[gaps[a]] = (float)d[a];
     return added;
@@ -170,7 +169,7 @@ double cell_whiten(const cells *c, int64_t cell, float *chart, const bool *absen
             scratch[i] = root[i];
     for (int64_t j = 0; j < size; j++)
         x[j] = chart[j];
-    solve(scratch, x, size);
+    solve_lower(scratch, x, size);
     for (int64_t j = c->in->given; j < size; j++) {
         chart[j] = (float)x[j];
         log_determinant -= log(scratch[j * size + j]);

@@ -46,7 +46,8 @@ static void place_flat_numbers(meanflow_chooser *c, ad_tape *tape)
     for (slot *s = c->slots; s < end; s++)
         if (s->in_cell < 0 && !s->is.only_atoms)
             s->offset = c->curved + c->flat++;
-    c->may_bin = c->flat > 0 && c->flat <= MOST_BINNED;
+    /* Bins would cut the ties between a pose's position and its rotation. */
+    c->may_bin = c->flat > 0 && c->flat <= MOST_BINNED && (c->curved == 0 || c->domain.coordinates);
     if (c->flat > MOST_FLAT_IN_CELLS)
         c->bins = 1;
     for (slot *s = c->slots; c->bins == 0 && s < end; s++)
@@ -111,6 +112,7 @@ void chooser_destroy(meanflow_chooser *c)
         free(c->choices[i].log_shares);
         free(c->choices[i].codes);
         free(c->choices[i].smooth);
+        free(c->choices[i].own_parts);
     }
     flow_rows_destroy(&c->flow_rows);
     cells_destroy(&c->cells);
@@ -172,11 +174,18 @@ static bool add_choice(meanflow_chooser *c, choice made, ad_error *error)
     made.log_shares = nn_allocate(made.options, sizeof(float), error);
     made.codes = nn_allocate(made.options * code_size, sizeof(float), error);
     made.smooth = is_smooth ? nn_allocate(made.options * SMOOTH_CODE, sizeof(float), error) : NULL;
+    made.own_parts = nn_allocate(made.options, sizeof(float), error);
     *(s ? &s->choice : &c->cell_choice) = c->choice_count;
     c->choices[c->choice_count++] = made;
-    if (!made.log_shares || !made.codes || (is_smooth && !made.smooth))
+    if (!made.log_shares || !made.codes || !made.own_parts || (is_smooth && !made.smooth))
         return false;
     write_codes(&made, s, code_size);
+    /* Bins learn together, through their smooth codes. A spike or a gap may have a meaning of its
+     * own. */
+    for (int64_t k = 0; k < made.options; k++)
+        made.own_parts[k] = k >= made.atoms && k < made.atoms + made.bins ? 0.05F
+                            : made.bins > 0                               ? 1
+                                                                          : 0.3F;
     return true;
 }
 

@@ -2,10 +2,6 @@
 #include "cells.h"
 
 enum { TILE = 128 };
-static double knob(const char *name, double usual)
-{
-    return getenv(name) ? atof(getenv(name)) : usual;
-}
 
 bool mixture_create(mixture *m, const cell_space *in, int64_t most, ad_error *error)
 {
@@ -153,7 +149,7 @@ static void lean(const mixture *m, int64_t cell, double *squares, double *prior)
         for (int64_t i = 0; i < size * size; i++)
             prior[i] = i % (size + 1) == 0 ? squares[i] / rows : 0;
     } else {
-        const double of_size = knob("K_SIZE", 0.1), of_shape = knob("K_SHAPE", 0.25) * (double)size;
+        const double of_size = 0.1, of_shape = 0.25 * (double)size;
         covariance_of(&m->parents, cell, prior);
         double log_ratio = 0;
         for (int64_t j = 0; j < size; j++)
@@ -162,8 +158,7 @@ static void lean(const mixture *m, int64_t cell, double *squares, double *prior)
         weight = of_shape + of_size;
         scale = (of_shape * fmin(1, exp(log_ratio / (double)size)) + of_size) / weight;
     }
-    /* One row goes to the mean, and one more allows for the mean's own error. */
-    const double lost = fmin(rows, m->caution > 0 ? 1 : knob("K_LOST", 1));
+    const double lost = fmin(rows, 1); /* to the mean */
     for (int64_t i = 0; i < size * size; i++)
         squares[i] = (squares[i] + weight * scale * prior[i]) / (rows - lost + weight);
 }
@@ -248,7 +243,7 @@ static void find_long_axis(const double *covariance, const double *broad, int64_
     double direction[MOST_CELL_DIMENSIONS];
     for (int64_t j = 0; j < size; j++)
         axis[j] = sqrt(broad[j * size + j]) * ad_random_normal(key, j);
-    for (int turn = 0; turn < (int)knob("K_TURNS", 3); turn++) {
+    for (int turn = 0; turn < 3; turn++) {
         for (int64_t j = 0; j < size; j++)
             direction[j] = axis[j] / broad[j * size + j];
         double variance = 0;
@@ -261,6 +256,19 @@ static void find_long_axis(const double *covariance, const double *broad, int64_
         for (int64_t j = 0; j < size; j++)
             axis[j] /= sqrt(variance);
     }
+}
+
+/* From 1 for a needle to `size` for a ball: the participation ratio of its variances. */
+static double count_long_axes(const double *covariance, const double *broad, int64_t size)
+{
+    double trace = 0, squares = 0;
+    for (int64_t j = 0; j < size; j++) {
+        trace += covariance[j * size + j] / broad[j * size + j];
+        for (int64_t i = 0; i < size; i++)
+            squares +=
+                pow(covariance[j * size + i], 2) / (broad[j * size + j] * broad[i * size + i]);
+    }
+    return trace * trace / squares;
 }
 
 /* The halves take the cell's place and a new one. `covariance` is scratch. */
@@ -303,10 +311,14 @@ bool mixture_split(mixture *m, const cells *broad, int64_t most, ad_error *error
         int32_t fullest = 0;
         for (int32_t cell = 1; cell < before; cell++)
             fullest = m->counts[cell] > m->counts[fullest] ? cell : fullest;
-        if (m->counts[fullest] < knob("K_SPLIT", fmin(16, 3 + 1.5 * (double)size)))
+        const double rows = m->counts[fullest];
+        if (rows == 0)
             break;
         m->counts[fullest] = 0;
-        split(m, fullest, of_broad, scratch, tape);
+        covariance_of(&m->now, fullest, scratch);
+        /* Halves with too few rows for their dimensions would only hand those rows back. */
+        if (rows >= 2.5 + 2.5 * count_long_axes(scratch, of_broad, size))
+            split(m, fullest, of_broad, scratch, tape);
         ad_tape_release(mark, NULL, 0);
     }
     return ad_tape_ok(tape, error);
@@ -317,7 +329,7 @@ void mixture_drop_small_cells(mixture *m)
 {
     int64_t kept = 0;
     for (int64_t cell = 0; cell < m->now.count; cell++) {
-        if (m->counts[cell] < knob("K_DROP", 2))
+        if (m->counts[cell] < 2)
             continue;
         cells_copy_one(&m->now, kept, &m->now, cell);
         cells_copy_one(&m->parents, kept, &m->parents, cell);

@@ -8,9 +8,6 @@
 
 enum { WIDTH = 128 };
 
-/* Ordered options learn together through their smooth codes, and only slowly each by itself. */
-static const double own_part = 0.05;
-
 static bool has_conditions(const meanflow_chooser *c)
 {
     return c->domain.given > 0 || c->domain.classes > 0;
@@ -84,6 +81,11 @@ static ad_tensor smooth_codes(const pieces *p, const choice *made)
     return ad_from(p->tape, AD_F32, AD_SHAPE(made->options, SMOOTH_CODE), made->smooth);
 }
 
+static ad_tensor own_parts(const pieces *p, const choice *made, ad_shape shape)
+{
+    return ad_from(p->tape, AD_F32, shape, made->own_parts);
+}
+
 /* [1, options]; or, for cells that have conditions, each row's own. */
 static ad_tensor log_shares(const pieces *p, const choice *made)
 {
@@ -121,10 +123,12 @@ static ad_tensor logits_of(const pieces *p, nn_weights weights, ad_tensor state,
     if (has_head(c, i)) {
         ad_tensor hidden = ad_activate(ad_add(state, nn_get(weights, made->position)), AD_SILU),
                   head = nn_get(weights, made->head);
+        if (p->dropout > 0)
+            hidden = ad_dropout(hidden, ad_fold(p->dropout_key, (uint64_t)i), p->dropout);
         for (int k = 0; k < LENGTH(c->shared); k++)
             hidden = nn_linear_apply(&c->shared[k], weights, hidden, AD_SILU);
         if (made->smooth)
-            head = ad_add(ad_scale(head, own_part),
+            head = ad_add(ad_mul(head, own_parts(p, made, AD_SHAPE(1, made->options))),
                           ad_matmul(nn_get(weights, made->smooth_head),
                                     ad_transpose(smooth_codes(p, made), 0, 1)));
         logits = ad_add(logits, ad_linear(hidden, head, nn_get(weights, made->bias), AD_IDENTITY));
@@ -145,7 +149,7 @@ static ad_tensor next_state(const pieces *p, nn_weights weights, ad_tensor state
         taken[row] = p->options[row * c->choice_count + i];
     ad_tensor table = nn_get(weights, made->embedding);
     if (made->smooth)
-        table = ad_add(ad_scale(table, own_part),
+        table = ad_add(ad_mul(table, own_parts(p, made, AD_SHAPE(made->options, 1))),
                        ad_matmul(smooth_codes(p, made), nn_get(weights, made->smooth_embedding)));
     return ad_add(state, ad_gather(table, ad_from(p->tape, AD_I32, AD_SHAPE(p->count), taken)));
 }
@@ -186,13 +190,16 @@ static int32_t first_above(const float *rising, int32_t count, float value)
     return low;
 }
 
-static void draw_one(const pieces *p, ad_tensor probabilities, const float *uniform, int64_t i)
+static void draw_one(const pieces *p, ad_tensor probabilities, const float *uniform, int64_t i,
+                     double *expected)
 {
     const int64_t choices = p->chooser->choice_count, rows = ad_dim(probabilities, 0);
     const int32_t options = (int32_t)ad_dim(probabilities, -1);
     float *totals = BUFFER(p->tape, float, rows *options);
     if (!ad_read(probabilities, AD_F32, totals, rows * options))
         return;
+    for (int64_t k = 0; expected && k < p->count * options; k++)
+        expected[k % options] += totals[k % (rows * options)];
     for (int64_t row = 0; row < p->count; row++) {
         float *own = totals + (rows > 1 ? row * options : 0);
         for (int32_t k = 1; row < rows && k < options; k++)
@@ -202,7 +209,7 @@ static void draw_one(const pieces *p, ad_tensor probabilities, const float *unif
     }
 }
 
-void draw_options(const pieces *p, ad_key key, bool gaps)
+void draw_options(const pieces *p, ad_key key, bool gaps, double *expected)
 {
     const meanflow_chooser *c = p->chooser;
     const nn_weights weights = {.tape = p->tape, .block = c->weights, .frozen = true};
@@ -215,7 +222,9 @@ void draw_options(const pieces *p, ad_key key, bool gaps)
     const ad_mark mark = ad_tape_mark(p->tape);
     ad_tensor state = first_state(p, weights);
     for (int64_t i = 0; i < choices_to_make(c, !gaps); i++) {
-        draw_one(p, ad_softmax(logits_of(p, weights, state, i, !gaps)), uniform, i);
+        draw_one(p, ad_softmax(logits_of(p, weights, state, i, !gaps)), uniform, i,
+                 i == c->cell_choice ? NULL : expected);
+        expected = expected ? expected + c->choices[i].options : NULL;
         state = next_state(p, weights, state, i);
         ad_tape_release(mark, &state, 1);
     }

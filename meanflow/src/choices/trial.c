@@ -48,8 +48,6 @@ static bool find_best_step(meanflow_model *trial, const meanflow_data *training,
             continue;
         next_look = step + 40 + step / 6;
         ok = ok && judge(trial, held, pool, &loss, error);
-        if (getenv("K_TRIAL"))
-            fprintf(stderr, "trial %lld %.5f\n", (long long)step, loss - best);
         bad_looks = loss < best ? 0 : bad_looks + (step > trial->settings.warmup);
         *best_step = loss < best ? step : *best_step;
         best = fmin(best, loss);
@@ -75,10 +73,7 @@ bool choose_steps(const meanflow_model *flow, const meanflow_data *training,
                     nn_initialise(&flow->parameters, flow->weights.device, flow->weights.dtype, key,
                                   &trial.average, error) &&
                     find_best_step(&trial, training, held, pool, &best_step, error);
-    *steps = best_step > 0 ? least(flow->settings.most_steps,
-                                   (int64_t)((getenv("K_TIMES") ? atof(getenv("K_TIMES")) : 2) *
-                                             (double)best_step))
-                           : 1;
+    *steps = best_step > 0 ? least(flow->settings.most_steps, (int64_t)(2 * (double)best_step)) : 1;
     ad_block_destroy(&trial.weights);
     ad_block_destroy(&trial.average);
     return ok;

@@ -188,6 +188,22 @@ static bool decide_on_cells(decision *d, const nn_table *t, int64_t column, ad_e
     return decide_on_text(d, t, column, error);
 }
 
+/* Such a column says something only by its gaps, which complete samples would all fill alike. */
+static bool is_one_value_among_gaps(const meanflow_form *form, const nn_table *t, int64_t column)
+{
+    double only = NAN;
+    int64_t filled = 0;
+    for (int64_t row = 0; row < t->rows; row++) {
+        const double value = meanflow_read_cell(form, t, row, column);
+        if (isnan(value))
+            continue;
+        if (filled++ > 0 && value != only)
+            return false;
+        only = value;
+    }
+    return filled < t->rows / 2;
+}
+
 static bool decide(decision *d, const nn_table *t, int64_t column, role its_role, bool plain,
                    ad_error *error)
 {
@@ -197,8 +213,11 @@ static bool decide(decision *d, const nn_table *t, int64_t column, role its_role
         return false;
     if (d->kind == AS_FOUND && (its_role == ROLE_INDEX || (!plain && its_role == ROLE_IDENTIFIER)))
         d->left_out = "an identifier";
-    if (d->kind == AS_FOUND && !plain && counts_the_rows(t, column))
+    if (d->kind == AS_FOUND && !plain && its_role == ROLE_NONE && counts_the_rows(t, column))
         d->left_out = "the rows' numbers";
+    if (d->kind == AS_FOUND && !plain && !d->left_out &&
+        is_one_value_among_gaps(&d->form, t, column))
+        d->left_out = "mostly empty, with one value";
     if (first_filled_row(t, column) == t->rows && d->form.name_count == 0)
         d->left_out = "empty";
     if (d->has_bounds && d->form.kind != MEANFLOW_NUMBER)

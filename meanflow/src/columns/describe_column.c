@@ -53,7 +53,7 @@ nn_text describe_column(const meanflow_column *c)
     const meanflow_margin *m = c->margin;
     nn_text line = {""};
     if (c->form.kind == MEANFLOW_CATEGORY) {
-        nn_append(&line, "categories ");
+        nn_append(&line, c->form.name_count > 1 ? "categories " : "always ");
         list_values(&line, c, NULL, c->form.name_count);
     } else if (m && m->only_atoms) {
         nn_append(&line, "one of ");

@@ -12,10 +12,17 @@ typedef struct {
 /* The end of the run of equal values that begins at i. */
 static int64_t run_end(sorted v, int64_t i)
 {
-    int64_t end = i + 1;
-    while (end < v.count && v.at[end] == v.at[i])
-        end++;
-    return end;
+    if (i + 1 == v.count || v.at[i + 1] != v.at[i])
+        return i + 1;
+    return i + count_below(v.at + i, v.count - i, nextafter(v.at[i], INFINITY));
+}
+
+static int64_t longest_run(sorted v)
+{
+    int64_t longest = 0;
+    for (int64_t i = 0; i < v.count; i = run_end(v, i))
+        longest = run_end(v, i) - i > longest ? run_end(v, i) - i : longest;
+    return longest;
 }
 
 static double quantile(sorted v, double share)
@@ -82,12 +89,21 @@ static sorted within_fences(const meanflow_margin *m, sorted v)
 
 /* ---- The step ---- */
 
-static bool are_whole(sorted v, double digits)
+/* The least power of ten that makes all but `exceptions` of the values whole; infinity if none
+ * does. */
+static double digits_of(sorted v, int64_t exceptions)
 {
-    for (int64_t i = 0; i < v.count; i++)
-        if (fabs(v.at[i] * digits - round(v.at[i] * digits)) > 1e-15 * fabs(v.at[i] * digits))
-            return false;
-    return true;
+    const double largest = fmax(fabs(v.at[0]), fabs(v.at[v.count - 1]));
+    for (int power = 0; power <= 10 && largest * pow(10, power) <= 1e13; power++) {
+        const double digits = pow(10, power);
+        int64_t misses = 0;
+        for (int64_t i = 0; i < v.count && misses <= exceptions; i++)
+            misses +=
+                fabs(v.at[i] * digits - round(v.at[i] * digits)) > 1e-15 * fabs(v.at[i] * digits);
+        if (misses <= exceptions)
+            return digits;
+    }
+    return INFINITY;
 }
 
 static double common_divisor(double a, double b)
@@ -97,12 +113,15 @@ static double common_divisor(double a, double b)
 
 static void find_step(meanflow_margin *m, sorted v, meanflow_kind kind)
 {
-    const double largest = fmax(fabs(v.at[0]), fabs(v.at[v.count - 1]));
-    m->digits = 1;
-    while (!are_whole(v, m->digits) && m->digits <= 1e10)
-        m->digits *= 10;
-    if (m->digits > 1e10 || largest * m->digits > 1e13)
+    /* A few values with many more digits than the rest have only passed through float32. The
+     * largest spike, such as 0, says nothing either way. */
+    const double of_all = digits_of(v, 0), of_most = digits_of(v, (v.count - longest_run(v)) / 25);
+    const double digits = of_all >= 1e4 * of_most ? of_most : of_all;
+    if (isinf(digits))
         return;
+    m->digits = digits;
+    for (int64_t i = 0; digits < of_all && i < v.count; i++)
+        v.at[i] = round(v.at[i] * digits) / digits;
     double divisor = 0;
     int64_t differences = 0;
     for (int64_t i = run_end(v, 0); i < v.count; i = run_end(v, i), differences++)
@@ -130,9 +149,15 @@ static bool is_spike(const meanflow_margin *m, sorted v, int64_t first, int64_t 
     const double value = v.at[first], reach = 3.5 * m->step;
     if (count < 5 || count < (value == 0 ? fewest_rows / 4 : fewest_rows))
         return false;
-    const int64_t below = first - count_below(v.at, first, value - reach),
-                  above = count_below(v.at + end, v.count - end, value + reach);
-    const double usual = (double)(below + above) / (first > 0 && end < v.count ? 6 : 3);
+    /* The longest of those runs is left out, since it may be a spike too. */
+    int64_t others = 0, longest = 0;
+    for (int64_t i = count_below(v.at, first, value - reach);
+         i < v.count && v.at[i] < value + reach; i = run_end(v, i)) {
+        const int64_t length = i == first ? 0 : run_end(v, i) - i;
+        others += length;
+        longest = length > longest ? length : longest;
+    }
+    const double usual = (double)(others - longest) / (first > 0 && end < v.count ? 5 : 2);
     return (double)count > 2 * usual + 4 * sqrt(usual) + 3;
 }
 
@@ -148,10 +173,7 @@ static int64_t count_spikes(const meanflow_margin *m, sorted v, int64_t fewest_r
  * have 0.4% of the rows outside the largest one. */
 static int64_t fewest_rows_of_spike(const meanflow_margin *m, sorted v)
 {
-    int64_t largest = 0;
-    for (int64_t i = 0; i < v.count; i = run_end(v, i))
-        largest = run_end(v, i) - i > largest ? run_end(v, i) - i : largest;
-    int64_t fewest = (v.count - largest) / 250;
+    int64_t fewest = (v.count - longest_run(v)) / 250;
     while (count_spikes(m, v, fewest) > MOST_SPIKES)
         fewest += 1 + fewest / 8;
     return fewest;
@@ -203,7 +225,7 @@ static double hard_edge(const meanflow_margin *m, sorted v, int side)
         return side * INFINITY;
     const double spacing = (fabs(v.at[end] - v.at[end - side * outer])) / (double)outer,
                  usual = (quantile(v, 0.75) - quantile(v, 0.25)) / (0.5 * (double)v.count);
-    if (spacing > 3 * usual && (spacing > 0 || usual > 0))
+    if (spacing > (v.count < 2000 ? 1.7 : 3) * usual && (spacing > 0 || usual > 0))
         return side * INFINITY;
     /* Rounded values that crowd at the end may just be a wide step in a thin tail. */
     if (m->step > 6 * usual * (double)outer && usual > 0)
@@ -263,9 +285,9 @@ static bool is_tame(sorted v)
 {
     const double median = quantile(v, 0.5), up = quantile(v, 0.98) - median,
                  down = median - quantile(v, 0.02);
-    return v.count < 20 ||
-           (up < 2 * down && down < 2 * up &&
-            quantile(v, 0.999) - quantile(v, 0.001) < 9 * (quantile(v, 0.75) - quantile(v, 0.25)));
+    const double reach = 3 * (quantile(v, 0.75) - quantile(v, 0.25)); /* a normal's needs 2.3 */
+    return v.count < 20 || (up < 2 * down && down < 2 * up && quantile(v, 0.999) - median < reach &&
+                            median - quantile(v, 0.001) < reach);
 }
 
 static void add_knot(meanflow_margin *m, double place, double score)

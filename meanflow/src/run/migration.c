@@ -2,7 +2,7 @@
  * A new setting needs nothing here: its table says what a run without it means. */
 #include "run_json.h"
 
-/* Format 1 had no dialect, no factor for images, no gaps, and no ranges for the conditions. Its
+/* Format 1 had no dialect, no factor for images, and no ranges for the conditions. Its
  * paths are absolute, and its rows stay in their file. */
 static bool from_1_to_2(json_t *root)
 {
@@ -15,7 +15,6 @@ static bool from_1_to_2(json_t *root)
         ok &= json_array_append_new(json_object_get(schema, "factors"),
                                     json_pack("{s:s, s:i, s:f, s:s}", "encoding", "image",
                                               "columns", 0, "weight", 1.0, "space", "")) == 0;
-    ok &= json_object_set_new(schema, "label_gaps", json_integer(0)) == 0;
     size_t i;
     json_array_foreach (json_object_get(schema, "columns"), i, column)
         ok &= json_object_update_new(column, json_pack("{s:f, s:f}", "low", 0.0, "high", 0.0)) == 0;

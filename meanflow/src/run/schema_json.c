@@ -215,7 +215,8 @@ static void read_factors(reader *r, const json_t *object, meanflow_schema *s)
 static void read_classes(reader *r, const json_t *object, meanflow_schema *s)
 {
     s->class_names = names_in(r, object, "classes", MEANFLOW_MAX_CLASSES, &s->classes);
-    s->label_gaps = integer_in(r, object, "label_gaps", 0, INT32_MAX);
+    if (json_object_get(object, "label_gaps"))
+        s->label_gaps = integer_in(r, object, "label_gaps", 0, INT32_MAX);
     if (s->classes > 0)
         s->label_name = text_from(r, json_object_get(object, "label_name"), "label_name");
     s->label_source = integer_in(r, object, "label_source", -1, s->source_columns - 1);

@@ -266,7 +266,6 @@ static bool is_title_with_a_number(const layout *l, const record *r)
  * one width must follow, which prose does not have. */
 static bool is_table_of_words(layout *l)
 {
-    enum { FEWEST_ROWS = 4 };
     const record *r = l->list->records, *end = r + l->list->count;
     while (r < end && r->comment)
         r++;
@@ -275,7 +274,7 @@ static bool is_table_of_words(layout *l)
             return false;
     l->header = r;
     l->first = r + 1;
-    return end - r > FEWEST_ROWS;
+    return end - r > 1;
 }
 
 /* The header is the first of the fullest records above the data, unless a gap leads to a full one.
