@@ -10,7 +10,8 @@ add_set top100 torsions/protein_top100.tsv --manifold torus
 add_rotations_and_poses
 add_set shelves poses/grasps_shelves.csv --manifold se3
 add_set tum poses/tum_trajectory.txt --manifold se3
-[[ -n $folder ]] || sets=(spiral knot swiss-roll grasps)
+sets+=(swiss-roll)
+[[ -n $folder ]] || sets+=(spiral knot grasps)
 
 exec meanflow compare "${sets[@]}" --out results/defaults --case 'default: ' --seeds 3 \
-    --metrics 'mmd coarse,mmd fine,nearest training row,negative log-likelihood,training seconds' --eval=--nll "$@"
+    --metrics 'classifier,strays,mmd fine,negative log-likelihood,training seconds' --eval '--nll --draws 20' "$@"

@@ -42,7 +42,9 @@ def strays(data: Set, samples: pd.DataFrame) -> float:
 
 def copying(data: Set, samples: pd.DataFrame) -> float:
     """The share of samples nearer to the training rows than to as many test rows."""
-    lead = distances(data, samples, data.test) - distances(data, samples, data.train[: len(data.test)])
+    lead = distances(data, samples, data.test) - distances(
+        data, samples, data.train[: len(data.test)]
+    )
     return float(np.mean((lead > 0) + (lead == 0) / 2))
 
 
@@ -51,7 +53,9 @@ def shape_error(data: Set, samples: pd.DataFrame) -> float:
         real, fake = data.train[name], samples[name]
         if name not in data.categories:
             return float(stats.ks_2samp(real, fake, method="asymp").statistic)
-        gaps = real.value_counts(normalize=True).sub(fake.value_counts(normalize=True), fill_value=0)
+        gaps = real.value_counts(normalize=True).sub(
+            fake.value_counts(normalize=True), fill_value=0
+        )
         return float(gaps.abs().sum() / 2)
 
     return float(np.mean([error(name) for name in data.train]))

@@ -58,11 +58,15 @@ def report(name: str, count: int, options: argparse.Namespace, scratch: Path) ->
 
     run = scratch / "run"
     seconds, peak = train(scratch / "pairs.csv", "--given", ",".join(given), "--out", run)
-    meanflow("sample", run, "-n", "10000", "--given", scratch / "given.csv", "-o", scratch / "s.csv")
+    meanflow(
+        "sample", run, "-n", "10000", "--given", scratch / "given.csv", "-o", scratch / "s.csv"
+    )
     samples = pd.read_csv(scratch / "s.csv")
     by_mlp, by_neighbours = np.mean(
         Parallel(-1)(
-            delayed(c2st)(*(t[t.observation == i][unknown].to_numpy() for t in (reference, samples)))
+            delayed(c2st)(
+                *(t[t.observation == i][unknown].to_numpy() for t in (reference, samples))
+            )
             for i in observations.observation
         ),
         axis=0,

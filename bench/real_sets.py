@@ -44,7 +44,9 @@ class Set:
             return np.empty((len(rows), 0))
         if self.space in ("sphere", "torus"):
             return np.asarray((rows.to_numpy() + 180) % 360)
-        return np.asarray(Rotation.from_quat(rows[["qx", "qy", "qz", "qw"]]).as_quat(canonical=True))
+        return np.asarray(
+            Rotation.from_quat(rows[["qx", "qy", "qz", "qw"]]).as_quat(canonical=True)
+        )
 
     def train_turn_variance(self) -> float:
         turns = Rotation.from_quat(self.train[["qx", "qy", "qz", "qw"]]).as_matrix()
@@ -113,7 +115,9 @@ def road(_: Path, seed: int) -> Set:
 
 def mixed(name: str) -> Callable[[Path, int], Set]:
     def load(data: Path, _: int) -> Set:
-        kinds = pd.read_csv(data / "mixed/columns.csv").query("set == @name", local_dict={"name": name})
+        kinds = pd.read_csv(data / "mixed/columns.csv").query(
+            "set == @name", local_dict={"name": name}
+        )
         categories = tuple(kinds.column[kinds.kind != "numeric"])
         train, test = (
             pd.read_csv(data / f"mixed/{name}_{part}.csv", dtype=dict.fromkeys(categories, str))

@@ -65,11 +65,15 @@ def measure(name: str, folder: Path, seed: int) -> Scores:
     found: Scores = {}
     for score in (score_ours, score_baselines):
         # These sets have one split, and their baselines are slow and far behind.
-        own_seed = 0 if score is score_baselines and name in ("adult", "shoppers", "magic") else seed
+        own_seed = (
+            0 if score is score_baselines and name in ("adult", "shoppers", "magic") else seed
+        )
         record = OUT / f"{name}.{own_seed}.{score.__name__.removeprefix('score_')}.json"
         if not record.exists():
             with tempfile.TemporaryDirectory() as scratch:
-                record.write_text(json.dumps(score(SETS[name](folder, own_seed), own_seed, Path(scratch))))
+                record.write_text(
+                    json.dumps(score(SETS[name](folder, own_seed), own_seed, Path(scratch)))
+                )
         found |= json.loads(record.read_text())
     return found
 
@@ -96,7 +100,13 @@ def main() -> None:
         for seed in range(options.seeds)
         for model, scores in measure(name, options.data, seed).items()
     )
-    forms = {"classifier": ".3f", "strays": ".1%", "copying": ".0%", "shape error": ".2%", "AUC": ".3f"}
+    forms = {
+        "classifier": ".3f",
+        "strays": ".1%",
+        "copying": ".0%",
+        "shape error": ".2%",
+        "AUC": ".3f",
+    }
     for metric in (metric for metric in forms if metric in records):
         print_table(metric, records.pivot_table(metric, "set", "model", sort=False), forms[metric])
     ours = records[records.model == "dualtape"].groupby("set", sort=False).mean(numeric_only=True)

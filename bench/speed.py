@@ -57,7 +57,9 @@ def installed_peers(python: str, wanted: str) -> list[str]:
     asked = [name for name in PEERS if name in wanted.split(",")]
     absent = [name for name in asked if not has(PEERS[name][0])]
     if absent:
-        print(f"leaving out {', '.join(absent)}: {python} lacks it, or safetensors", file=sys.stderr)
+        print(
+            f"leaving out {', '.join(absent)}: {python} lacks it, or safetensors", file=sys.stderr
+        )
     return [name for name in asked if name not in absent]
 
 

@@ -9,5 +9,5 @@ add_rotations_and_poses
 [[ -n $folder ]] || sets=(spiral checkerboard knot swiss-roll)
 
 exec meanflow compare "${sets[@]}" --out results/steps --case fm --case meanflow --case lagrangian \
-    --train '--steps 8000' --nfe 1,2,4,16,64 --eval '--draws 10' \
+    --train '--prior fitted --steps 8000' --nfe 1,2,4,16,64 --eval '--draws 10' \
     --metrics 'mmd fine,microseconds per row,steps,training seconds' "$@"

@@ -42,7 +42,7 @@ fire,mmd paper,0.377,0.080,0.027,0.042,0.032
 rna,marginal mmd paper,0.68,0.11,0.08,,0.07
 TEXT
 
-meanflow compare "${sets[@]}" "${cases[@]}" "${published[@]}" --out $out --train '--steps 3000' --eval '--draws 20' \
+meanflow compare "${sets[@]}" "${cases[@]}" "${published[@]}" --out $out --train '--prior fitted --steps 3000' --eval '--draws 20' \
     --metrics 'mmd paper,marginal mmd paper,mmd fine,steps,training seconds' "$@"
 
 # How often PCGrad's two gradients conflict, against what it gains over plain MeanFlow.

@@ -1,7 +1,7 @@
 /* The meanflow program with an objective that has a setting, an extra head and a teacher. One jump
  * learns to land where several steps of a trained model do.
  *
- *   distil train spiral --method fm --out teacher
+ *   distil train spiral --method fm --prior fitted --out teacher
  *   distil train spiral --method distil --teacher teacher --teacher-steps 4 --out student */
 #include <dualtape/meanflow.h>
 

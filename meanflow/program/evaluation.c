@@ -46,6 +46,7 @@ static bool compare(const evaluation *e, const meanflow_comparison *c, const cha
              !meanflow_compare(c, MEANFLOW_SHUFFLED, *s, e->pool, &shuffled, e->error)))
             return false;
         if (e->has_training && same(subset, "all") &&
+            may_have_learned_nothing(c->model, e->classifier) &&
             is_no_better_than_prior(&samples, &prior, &floor))
             say("the samples at --nfe %lld are no better than the prior's noise",
                 (long long)s->calls);

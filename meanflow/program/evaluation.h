@@ -27,6 +27,7 @@ typedef struct {
     bool has_training; /* otherwise `training` is the test rows, and there are no floors */
     nn_text verdict;   /* of a table */
     bool is_good;
+    double classifier; /* its accuracy, for the verdict's samples */
 } evaluation;
 
 /* Appends a result. `calls` is 0 where there is no sampling. */
@@ -41,6 +42,13 @@ enum { COARSE = 1, FINE = 2 };
 /* Whether samples are clearly unlike real rows, and hardly nearer to them than the prior is. */
 bool is_no_better_than_prior(const meanflow_scores *samples, const meanflow_scores *prior,
                              const meanflow_scores *floor);
+
+/* With cells the prior includes the choices, and is often as good as the samples. Only if a
+ * classifier finds them easily have they learned nothing. */
+static inline bool may_have_learned_nothing(const meanflow_model *model, double classifier)
+{
+    return !model->chooser || classifier > 0.7;
+}
 
 /* MMD over all rows, by class and by condition, and nearness to the training rows. */
 bool evaluate_table(const evaluation *e);

@@ -27,6 +27,7 @@ bool progress_begin(progress *p, const meanflow_run *run, const dataset *data, c
 void progress_end(progress *p)
 {
     if (p->comparison.kernels.count > 0 && p->run->step == p->run->model->settings.steps &&
+        may_have_learned_nothing(p->run->model, p->classifier.value) &&
         is_no_better_than_prior(&p->latest, &p->prior, &p->floor))
         say("training has not helped: the samples are no better than the prior's noise (MMD %.3f "
             "against %.3f, and real rows score %.3f); try more --steps, another --rate or another "

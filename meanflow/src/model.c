@@ -15,16 +15,19 @@ static double *filled(int64_t count, double value)
     return values;
 }
 
-static bool create_statistics(meanflow_statistics *s, const meanflow_domain *domain)
+/* A flow's paths lead from about a standard normal to one, so their speeds are known, and its
+ * network starts as a small correction. */
+static bool create_statistics(meanflow_statistics *s, const meanflow_domain *domain, bool is_flow)
 {
     const manifold *space = &domain->space;
+    const double size = (double)space->tangent_size;
     *s = (meanflow_statistics){filled(space->prior_size, 0),
                                filled(space->feature_size, 0),
                                filled(space->feature_size, 1),
-                               filled(space->tangent_size, 1),
+                               filled(space->tangent_size, is_flow ? 0.25 : 1),
                                filled(domain->classes, 1 / fmax(1, (double)domain->classes)),
-                               filled(1, 1),
-                               filled(1, 0)};
+                               filled(1, is_flow ? 2 * size : 1),
+                               filled(1, is_flow ? 2 * (sqrt(size) + 5) : 0)};
     return s->prior && s->feature_mean && s->feature_scale && s->velocity_scale &&
            s->class_shares && s->squared_speed && s->top_speed;
 }
@@ -111,7 +114,8 @@ static bool build(meanflow_model *model, const meanflow_extensions *extensions,
         return false;
     model->layers = calloc(1, model->network->size + 1);
     model->options = calloc(1, model->objective->options_size + 1);
-    if (!model->layers || !model->options || !create_statistics(&model->statistics, domain))
+    if (!model->layers || !model->options ||
+        !create_statistics(&model->statistics, domain, model->is_flow))
         return ad_error_set(error, "out of memory for the model");
     const meanflow_settings asked = *settings;
     model->settings.own_count = 0;
@@ -140,7 +144,6 @@ static bool build(meanflow_model *model, const meanflow_extensions *extensions,
     return ok;
 }
 
-/* The flow's paths lead from about a standard normal to one, so their speeds are known. */
 static bool build_with_cells(meanflow_model *model, const meanflow_extensions *extensions,
                              const ad_device *device, ad_dtype dtype, ad_error *error)
 {
@@ -155,11 +158,6 @@ static bool build_with_cells(meanflow_model *model, const meanflow_extensions *e
                              .is_masked = chooser->is_masked};
     if (!build(flow, extensions, device, dtype, error))
         return false;
-    const double size = (double)chooser->flow_size;
-    *flow->statistics.squared_speed = 2 * size;
-    *flow->statistics.top_speed = 2 * (sqrt(size) + 5);
-    for (int64_t i = 0; i < chooser->flow_size; i++)
-        flow->statistics.velocity_scale[i] = 0.25;
     *model = *flow;
     model->domain = domain;
     model->chooser = chooser;

@@ -229,6 +229,6 @@ TEST(what_does_not_suit_cells_is_refused)
     ASSERT_TAPE_ERROR("must be fitted");
     meanflow_noise(model, tape, ad_seed(0), 1);
     ASSERT_TAPE_ERROR("is its flow's");
-    points[0] = 0.5;
+    points[0] = 0.5F;
     ASSERT_REFUSED(meanflow_model_fit(model, &data, &error), "coordinate 0 cannot be 0.5");
 }

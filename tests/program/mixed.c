@@ -151,9 +151,32 @@ TEST(dates_in_doubt_are_left_out_until_the_order_is_given)
     ASSERT_CONTAINS(out, "when: dates like");
 }
 
+TEST(values_of_single_rows_stay_out_of_the_samples)
+{
+    FILE *file = fopen("data.csv", "w");
+    fputs("email,refund,paid,code,region\n", file);
+    for (int i = 0; i < 400; i++) {
+        fprintf(file, i % 5 ? "unknown" : "user%d@example.org", i);
+        fprintf(file, ",%.2f,%s,%s,%s\n", i % 25 ? 0 : 100 * exp(normal(1, i)), i % 2 ? "yes" : "",
+                (const char *[]){"007", "07", "7"}[i % 3],
+                (const char *[]){"NA", "EU", "AS", ""}[i / 7 % 4]);
+    }
+    fclose(file);
+    RUNS("meanflow train data.csv " QUICK
+         " && meanflow sample run -n 4000 --gaps -o samples.csv && head -n 1 samples.csv");
+    ck_assert_str_eq(out, "refund,paid,code,region\n");
+    ck_assert_double_eq_tol(share_where("$2 == \"\""), 0.5, 0.06);
+    ck_assert_double_eq_tol(share_where("$3 \"\" == \"07\""), 1.0 / 3, 0.06);
+    ck_assert_double_eq_tol(share_where("$4 == \"NA\""), 0.25, 0.06);
+    RUNS("cut -d, -f1 samples.csv | sort -u | wc -l");
+    ck_assert_double_gt(strtod(out, NULL), 80);
+    FAILS(1, "email holds identifiers or free text", "meanflow inspect data.csv --columns email");
+}
+
 TEST(a_survey_without_numbers_is_a_table)
 {
-    RUNS("(echo colour,pet; for i in $(seq 100); do echo red,cat; echo 'blue,=dog'; done) "
+    RUNS("(echo 'Our survey,'; echo colour,pet; for i in $(seq 100); do echo red,cat; echo "
+         "'blue,=dog'; done) "
          ">data.csv && "
          "meanflow train data.csv " QUICK " && meanflow sample run -n 1000 -o samples.csv && "
          "meanflow eval run --nll --draws 2 --json");

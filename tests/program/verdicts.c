@@ -43,6 +43,16 @@ TEST_EACH(each_fault_is_named, COUNT(cases))
     ASSERT_CONTAINS(out, _i == 0 ? "\"good\": true" : "\"good\": false");
 }
 
+TEST(a_few_absurd_values_are_named)
+{
+    write_rows("real.csv", 1, NO_FAULT);
+    write_rows("other.csv", 2, NO_FAULT);
+    RUNS("awk -F , -v OFS=, 'NR %% 50 == 0 { $2 = 1e9 } 1' other.csv >wild.csv; meanflow eval "
+         "real.csv wild.csv");
+    ASSERT_CONTAINS(out,
+                    "Bad. In 2% of the samples, y is unlike any real value, as 1000000000 is.");
+}
+
 TEST(two_files_alone_will_do)
 {
     write_rows("real.csv", 1, NO_FAULT);

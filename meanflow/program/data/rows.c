@@ -135,7 +135,8 @@ static bool refuse_cell(const meanflow_column *c, const nn_table *t, int64_t row
                  nn_printable(nn_table_cell(t, row, source).text).text, kinds[c->form.kind],
                  row == 0 && t->lines && c->form.kind == MEANFLOW_NUMBER
                      ? "; if the rows begin later, pass --header LINE and --first-row LINE"
-                     : "");
+                 : c->form.kind == MEANFLOW_NUMBER ? "; if it marks a gap, list it in --missing"
+                                                   : "");
     return nn_table_blame(t, row, source, error);
 }
 

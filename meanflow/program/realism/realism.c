@@ -183,8 +183,10 @@ static bool judge_each_sampling(evaluation *e, const sheet_maker *m, realism_req
             !measure(m, f, request.tests_are_unseen))
             return false;
         add_findings(e, f, request.samples ? 0 : e->samplings[i].calls);
-        if (i == 0)
+        if (i == 0) {
             e->is_good = give_verdict(f, &e->verdict);
+            e->classifier = f->classifier.value;
+        }
     }
     if (e->has_training)
         add_result(e, "all", "duplicate test rows", 0, (double)f->duplicates);
@@ -213,7 +215,7 @@ bool evaluate_realism(evaluation *e, const sheet_maker *m, realism_request reque
         sheet_of_rows(&test, m, &e->test, least(request.rows, MOST_VALUES / 4 / width)) &&
         (!e->has_training ||
          (sheet_of_rows(&training, m, &e->training,
-                        least(MOST_TRAINING_ROWS, 2 * MOST_VALUES / width)) &&
+                        least(MOST_TRAINING_ROWS, MOST_VALUES / width * 2)) &&
           classifier_accuracy(m, &test, &training, (classifier_options){.sees_conditions = true},
                               &f.classifier.floor))) &&
         judge_each_sampling(e, m, request, &f, &samples);

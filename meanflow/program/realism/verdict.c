@@ -41,8 +41,10 @@ static int64_t worst_shape(const findings *f)
 {
     int64_t worst = 0;
     for (int64_t j = 0; j < f->schema->column_count - f->schema->given; j++)
-        if (f->shapes[j].value - fmax(f->shapes[j].floor, 0) >
-            f->shapes[worst].value - fmax(f->shapes[worst].floor, 0))
+        if (f->shapes[worst].value == 0 ||
+            (f->shapes[j].value > 0 &&
+             f->shapes[j].value - fmax(f->shapes[j].floor, 0) >
+                 f->shapes[worst].value - fmax(f->shapes[worst].floor, 0)))
             worst = j;
     return worst;
 }
@@ -50,7 +52,7 @@ static int64_t worst_shape(const findings *f)
 static void judge_copies(const findings *f, double tests, nn_text *faults)
 {
     const double twins = f->copies.floor;
-    if (f->copies.value > twins + 0.05 + 3 * sqrt(fmax(twins * (1 - twins), 0.25 / tests) / tests))
+    if (f->copies.value > twins + 0.02 + 3 * sqrt(fmax(twins * (1 - twins), 0.25 / tests) / tests))
         nn_append(faults,
                   " %.0f%% of the samples are exact copies of training rows, against %.0f%% of the "
                   "test rows.",
@@ -60,6 +62,39 @@ static void judge_copies(const findings *f, double tests, nn_text *faults)
                   " The samples are near copies of training rows: copying is %.0f%%, where 50%% is "
                   "ideal.",
                   100 * f->copying.value);
+}
+
+static double share_impossible(const findings *f, const sheet *s, const meanflow_column *c,
+                               double *example)
+{
+    double count = 0;
+    for (int64_t row = 0; row < s->rows; row++) {
+        const double value = s->values[row * f->schema->column_count + c->position];
+        if (!meanflow_is_possible(c, value) || fabs(meanflow_score_of(c, value)) > 100) {
+            *example = value;
+            count++;
+        }
+    }
+    return count / (double)s->rows;
+}
+
+/* Too few to move any figure, they are still the first thing that a reader would notice. */
+static void judge_values(const findings *f, nn_text *faults)
+{
+    for (const meanflow_column *c = f->schema->columns;
+         c < f->schema->columns + f->schema->column_count - f->schema->given; c++) {
+        double example = 0;
+        const double usual = share_impossible(f, f->test, c, &example),
+                     share = share_impossible(f, f->samples, c, &example);
+        if (share <= 0.01 + 2 * usual + 2 / (double)f->training->rows)
+            continue;
+        nn_append(faults, " In %.0f%% of the samples, %.60s is unlike any real value", 100 * share,
+                  c->name);
+        if (c->form.kind != MEANFLOW_CATEGORY)
+            nn_append(faults, ", as %s is", roughly(c, example).text);
+        nn_append(faults, ".");
+        return;
+    }
 }
 
 static void judge_regions(const findings *f, double tests, nn_text *faults)
@@ -109,6 +144,7 @@ bool give_verdict(const findings *f, nn_text *verdict)
     nn_text faults = {""};
     judge_copies(f, tests, &faults);
     judge_classifier(f, tests, judge_shapes(f, &faults), &faults);
+    judge_values(f, &faults);
     judge_regions(f, tests, &faults);
     *verdict = (nn_text){""};
     if (*faults.text) {

@@ -235,7 +235,7 @@ void write_flow_conditions(const pieces *p, float *conditions)
                 to[s->code + k] =
                     c->choices[s->choice].codes[options[s->choice] * s->code_size + k];
             if (c->is_masked && s->offset >= 0)
-                mask[s->offset] = !is_absent(c, options, s);
+                mask[s->offset] = is_absent(c, options, s) ? 0 : 1;
         }
     }
 }

@@ -83,6 +83,17 @@ bool meanflow_find_categories(meanflow_form *form, const nn_table *t, int64_t co
     return ok && (!has_na || !are_codes(form) || add_name(form, "NA", error));
 }
 
+bool make_flag(meanflow_form *form, const nn_table *t, int64_t column, ad_error *error)
+{
+    meanflow_form_destroy(form);
+    if (!meanflow_find_categories(form, t, column, MEANFLOW_MAX_CATEGORIES, error))
+        return false;
+    for (int64_t row = 0; row < t->rows; row++)
+        if (isnan(read_category(form, t, row, column)))
+            return add_name(form, name_in(t, row, column).text, error);
+    return true;
+}
+
 void meanflow_form_destroy(meanflow_form *form)
 {
     for (int64_t i = 0; i < form->name_count; i++)

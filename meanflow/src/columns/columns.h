@@ -18,6 +18,8 @@ void recognise_digits(meanflow_form *form, const nn_table *t, int64_t column);
 double read_date(const meanflow_form *form, const char *cell);
 void write_date(nn_text *text, const meanflow_form *form, double seconds);
 double read_category(const meanflow_form *form, const nn_table *t, int64_t row, int64_t column);
+/* Replaces the form with categories, one of which is the column's gap. */
+bool make_flag(meanflow_form *form, const nn_table *t, int64_t column, ad_error *error);
 /* The first row in which the column has no gap, or the number of rows. */
 int64_t first_filled_row(const nn_table *t, int64_t column);
 
@@ -40,6 +42,7 @@ typedef struct {
 
     meanflow_form form;
     const char *left_out; /* why it is not modelled unless it is asked for; or NULL */
+    bool needs_kind;      /* even then it takes a --kind */
 } decision;
 
 typedef struct {

@@ -125,21 +125,34 @@ static bool seldom_repeats(const meanflow_form *form, const nn_table *t, int64_t
         lone += counts[i] == 1;
     if (form->name_count > MEANFLOW_MAX_CATEGORIES)
         return lone > filled * 9 / 10;
-    return lone > filled / 2 || (lone > filled / 4 && lone > 10);
+    return lone > filled / 2 ||
+           (lone > 10 && (lone > filled / 4 || lone > form->name_count * 3 / 4));
+}
+
+static bool begins_with_a_date(const nn_table *t, int64_t column)
+{
+    nn_table first_rows = *t;
+    first_rows.rows = least(t->rows, first_filled_row(t, column) + 1);
+    return recognise_dates(&(meanflow_form){0}, &first_rows, column, ANY_ORDER) != NO_DATE;
 }
 
 static bool decide_on_text(decision *d, const nn_table *t, int64_t column, ad_error *error)
 {
     if (d->kind != AS_CATEGORY && has_long_text(t, column)) {
         d->left_out = "free text";
+        d->needs_kind = true;
         return true;
     }
     if (!meanflow_find_categories(&d->form, t, column, MEANFLOW_MAX_CATEGORIES, error))
         return false;
     if (d->form.name_count > MEANFLOW_MAX_CATEGORIES)
         d->left_out = "more than 1000 categories";
-    if (d->kind != AS_CATEGORY && seldom_repeats(&d->form, t, column))
-        d->left_out = "identifiers or free text";
+    if (d->kind != AS_CATEGORY && seldom_repeats(&d->form, t, column)) {
+        d->left_out = begins_with_a_date(t, column)
+                          ? "dates of several forms, or among words that --missing should name"
+                          : "identifiers or free text";
+        d->needs_kind = true;
+    }
     return true;
 }
 
@@ -166,6 +179,36 @@ static bool has_words_on_purpose(const nn_table *t, int64_t column)
            (distinct[false] < MANY || distinct[true] == MANY);
 }
 
+/* As numbers, 007 and 07 would become one, and so would codes of more digits than a double has. */
+static bool are_codes_in_digits(const nn_table *t, int64_t column)
+{
+    bool has_leading_zero = false, has_two_widths = false;
+    size_t width = 0;
+    for (int64_t row = 0; t->cells && row < t->rows; row++) {
+        const char *cell = nn_table_text(t, row, column);
+        const size_t digits = strspn(cell, "0123456789");
+        if (digits > 19 && cell[digits] == '\0')
+            return true;
+        has_leading_zero |= digits > 1 && *cell == '0';
+        has_two_widths |= digits > 0 && width > 0 && digits != width;
+        width = digits > 0 ? digits : width;
+    }
+    return has_leading_zero && has_two_widths;
+}
+
+/* Long whole numbers, under a name such as account_number. */
+static bool are_serial_numbers(const nn_table *t, int64_t column)
+{
+    const nn_text name = nn_table_column_name(t, column);
+    bool are = strcasestr(name.text, "number") || strcasestr(name.text, "phone") ||
+               strcasestr(name.text, "ssn");
+    for (int64_t row = 0; are && row < t->rows; row++) {
+        const double value = nn_table_value(t, row, column);
+        are = isnan(value) || (value >= 1e6 && isfinite(value) && value == floor(value));
+    }
+    return are;
+}
+
 static bool decide_on_cells(decision *d, const nn_table *t, int64_t column, ad_error *error)
 {
     if (d->kind == AS_CATEGORY)
@@ -175,6 +218,7 @@ static bool decide_on_cells(decision *d, const nn_table *t, int64_t column, ad_e
                              : d->kind == AS_MONTH_FIRST ? MONTH_FIRST
                                                          : ANY_ORDER;
     const date_finding date = is_number ? NO_DATE : recognise_dates(&d->form, t, column, order);
+    d->needs_kind = date == AMBIGUOUS_DATE;
     if (date == AMBIGUOUS_DATE)
         d->left_out = "dates that need --kind COLUMN=day-first or COLUMN=month-first";
     if (date != NO_DATE)
@@ -183,12 +227,13 @@ static bool decide_on_cells(decision *d, const nn_table *t, int64_t column, ad_e
         return ad_error_set(error, "%s: the cells of %s are not all dates of one known form",
                             t->path, nn_table_column_name(t, column).text);
     if (recognise_affixes(&d->form, t, column) || is_number ||
-        (nn_table_is_numeric(t, column) && !has_words_on_purpose(t, column)))
+        (nn_table_is_numeric(t, column) && !has_words_on_purpose(t, column) &&
+         !are_codes_in_digits(t, column)))
         return true;
     return decide_on_text(d, t, column, error);
 }
 
-/* Such a column says something only by its gaps, which complete samples would all fill alike. */
+/* Such a column is a flag: it says something only by its gaps, so they are an answer too. */
 static bool is_one_value_among_gaps(const meanflow_form *form, const nn_table *t, int64_t column)
 {
     double only = NAN;
@@ -201,7 +246,7 @@ static bool is_one_value_among_gaps(const meanflow_form *form, const nn_table *t
             return false;
         only = value;
     }
-    return filled < t->rows / 2;
+    return filled > 0 && filled <= t->rows * 3 / 4 && t->rows >= 20;
 }
 
 static bool decide(decision *d, const nn_table *t, int64_t column, role its_role, bool plain,
@@ -215,9 +260,14 @@ static bool decide(decision *d, const nn_table *t, int64_t column, role its_role
         d->left_out = "an identifier";
     if (d->kind == AS_FOUND && !plain && its_role == ROLE_NONE && counts_the_rows(t, column))
         d->left_out = "the rows' numbers";
-    if (d->kind == AS_FOUND && !plain && !d->left_out &&
-        is_one_value_among_gaps(&d->form, t, column))
-        d->left_out = "mostly empty, with one value";
+    if (d->kind == AS_FOUND && !plain && are_serial_numbers(t, column))
+        d->left_out = "an identifier";
+    if (d->kind == AS_FOUND && !plain && is_one_value_among_gaps(&d->form, t, column)) {
+        d->left_out = NULL;
+        d->needs_kind = false;
+        if (!make_flag(&d->form, t, column, error))
+            return false;
+    }
     if (first_filled_row(t, column) == t->rows && d->form.name_count == 0)
         d->left_out = "empty";
     if (d->has_bounds && d->form.kind != MEANFLOW_NUMBER)

@@ -5,9 +5,10 @@ static void list_values(nn_text *line, const meanflow_column *c, const double *v
                         int64_t count)
 {
     enum { MOST_SHOWN = 5 };
-    for (int64_t i = 0; i < least(count, MOST_SHOWN); i++)
-        nn_append(line, "%s%.30s", i ? ", " : "",
-                  meanflow_write_cell(c, values ? values[i] : (double)i).text);
+    for (int64_t i = 0; i < least(count, MOST_SHOWN); i++) {
+        const nn_text cell = meanflow_write_cell(c, values ? values[i] : (double)i);
+        nn_append(line, "%s%.30s", i ? ", " : "", *cell.text ? cell.text : "(empty)");
+    }
     if (count > MOST_SHOWN)
         nn_append(line, " and %lld more", (long long)count - MOST_SHOWN);
 }

@@ -139,7 +139,7 @@ static bool has_few_values(sorted v)
     int64_t distinct = 0, lone = 0;
     for (int64_t i = 0; i < v.count; i = run_end(v, i), distinct++)
         lone += run_end(v, i) == i + 1;
-    return distinct <= FEW_VALUES && lone <= v.count / 10;
+    return distinct <= FEW_VALUES && lone <= v.count / 10 && lone <= distinct / 2;
 }
 
 /* Whether a run of values is far longer than those of the three steps on either side. */
@@ -222,14 +222,14 @@ static double hard_edge(const meanflow_margin *m, sorted v, int side)
 {
     const int64_t outer = 15 + v.count / 200, end = side < 0 ? 0 : v.count - 1;
     if (v.count < 200)
-        return side * INFINITY;
+        return side * HUGE_VAL;
     const double spacing = (fabs(v.at[end] - v.at[end - side * outer])) / (double)outer,
                  usual = (quantile(v, 0.75) - quantile(v, 0.25)) / (0.5 * (double)v.count);
     if (spacing > (v.count < 2000 ? 1.7 : 3) * usual && (spacing > 0 || usual > 0))
-        return side * INFINITY;
+        return side * HUGE_VAL;
     /* Rounded values that crowd at the end may just be a wide step in a thin tail. */
     if (m->step > 6 * usual * (double)outer && usual > 0)
-        return side * INFINITY;
+        return side * HUGE_VAL;
     return roundest(v.at[end], v.at[end] + side * 6 * spacing);
 }
 

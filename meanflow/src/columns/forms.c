@@ -127,6 +127,14 @@ static void write_number(nn_text *text, const meanflow_column *column, double va
                   form->suffix);
 }
 
+static bool has_name(const meanflow_form *form, const char *name)
+{
+    for (int64_t i = 0; i < form->name_count; i++)
+        if (same(form->names[i], name))
+            return true;
+    return false;
+}
+
 nn_text meanflow_write_cell(const meanflow_column *column, double value)
 {
     const meanflow_form *form = &column->form;
@@ -134,7 +142,7 @@ nn_text meanflow_write_cell(const meanflow_column *column, double value)
     text.text[0] = '\0';
     const bool is_name = value >= 0 && value < (double)form->name_count;
     if (!isfinite(value) || (form->kind == MEANFLOW_CATEGORY && !is_name))
-        nn_append(&text, "NA");
+        nn_append(&text, "%s", has_name(form, "NA") ? "" : "NA");
     else if (form->kind == MEANFLOW_CATEGORY)
         nn_append(&text, "%s", form->names[(int64_t)value]);
     else if (form->kind == MEANFLOW_DATE)

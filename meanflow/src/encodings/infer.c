@@ -30,6 +30,10 @@ static bool claim_one(chooser *c, int64_t source, bool takes_any_kind)
     if (takes_any_kind && d->form.name_count > MEANFLOW_MAX_CATEGORIES)
         return ad_error_set(c->error, "the column %s has more than %d categories", name.text,
                             MEANFLOW_MAX_CATEGORIES);
+    if (takes_any_kind && d->needs_kind)
+        return ad_error_set(c->error,
+                            "the column %s holds %s; to use it all the same, give its --kind",
+                            name.text, d->left_out);
     c->taken[source] = true;
     meanflow_column *column = &c->schema->columns[c->schema->column_count++];
     *column =
@@ -273,18 +277,25 @@ static bool fit_flat(meanflow_column *columns, int64_t count, const nn_table *t,
         else if (!fit_margin(c, t, &decisions[c->source], are_given, error))
             return false;
         const bool is_rounded = c->margin && (c->margin->step > 0 || c->margin->only_atoms);
-        if (c->form.kind == MEANFLOW_NUMBER && (is_rounded || c->scale == 0))
+        if (c->form.kind == MEANFLOW_NUMBER && decisions[c->source].kind != AS_WHOLE &&
+            (is_rounded || c->scale == 0))
             recognise_digits(&c->form, t, c->source);
     }
     return true;
 }
 
+/* A row that is all gaps only sets other rows apart. */
 static void count_gaps(meanflow_schema *schema, const nn_table *t)
 {
-    for (int64_t row = 0; row < t->rows; row++)
-        for (meanflow_column *c = schema->columns; c < schema->columns + schema->column_count; c++)
+    for (int64_t row = 0; row < t->rows; row++) {
+        bool is_empty = true;
+        for (int64_t column = 0; is_empty && column < t->columns; column++)
+            is_empty = isnan(nn_table_value(t, row, column));
+        for (meanflow_column *c = schema->columns;
+             !is_empty && c < schema->columns + schema->column_count; c++)
             c->gaps += isnan(nn_table_value(t, row, c->source)) &&
                        isnan(meanflow_read_cell(&c->form, t, row, c->source));
+    }
 }
 
 static bool infer(meanflow_schema *schema, const nn_table *table, decision *decisions,

@@ -154,6 +154,7 @@ static bool encode_factor(placed_factor f, const double *row, float *point, comp
         return ad_error_set(fault->error, "a row of the kind '%s' has no columns to encode",
                             encoding->name);
     double s[NN_MAX_COLUMNS];
+    memset(s, 0, (size_t)f.count * sizeof(double));
     bool is_gap = false;
     for (fault->column = 0; fault->column < f.count; fault->column++) {
         const meanflow_column *c = &f.columns[fault->column];
@@ -200,7 +201,7 @@ bool meanflow_encode_given(const meanflow_schema *schema, const double *row, flo
                                 names);
         given[i] = isnan(score) ? 0 : (float)score;
         for (int64_t j = 0; j < flags_of(c); j++)
-            *flags++ = j < c->form.name_count ? value == (double)j : isnan(value) != 0;
+            *flags++ = (j < c->form.name_count ? value == (double)j : isnan(value)) ? 1 : 0;
     }
     return true;
 }

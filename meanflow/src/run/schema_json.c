@@ -95,7 +95,7 @@ static void short_text_in(reader *r, const json_t *object, const char *key, char
 {
     char *whole = text_from(r, json_object_get(object, key), key);
     if (whole && expect_field(r, strlen(whole) < size, key))
-        memcpy(text, whole, strlen(whole));
+        snprintf(text, size, "%s", whole);
     free(whole);
 }
 

@@ -262,12 +262,12 @@ static bool is_title_with_a_number(const layout *l, const record *r)
            follows_a_gap(l, next) && is_full_of_words(l, next);
 }
 
-/* Without any number, as in a survey, the header is the first record that is no comment. Rows of
+/* Without any number, as in a survey, the header is the first record that is full of words. Rows of
  * one width must follow, which prose does not have. */
 static bool is_table_of_words(layout *l)
 {
     const record *r = l->list->records, *end = r + l->list->count;
-    while (r < end && r->comment)
+    while (r < end && (r->comment || !is_full_of_words(l, r)))
         r++;
     for (const record *row = r; row < end; row++)
         if (!row->comment && row->count != l->columns)

@@ -77,7 +77,8 @@ double meanflow_unround(const meanflow_column *column, double value, double unif
 /* The value of a cell: NaN for a gap, and infinite for text that does not have this form. */
 double meanflow_read_cell(const meanflow_form *form, const nn_table *table, int64_t row,
                           int64_t column);
-/* A value as the training file would have it, and "NA" for a gap. It allocates nothing. */
+/* A value as the training file would have it, and "NA" for a gap, unless that is a category. It
+ * allocates nothing. */
 nn_text meanflow_write_cell(const meanflow_column *column, double value);
 
 /* Fills a zeroed form with the categories in a column. It stops at most + 1 of them, and a name
