@@ -9,7 +9,7 @@ enum { MOST_ROWS = 1 << 19, MOST_CELL_ROWS = 60000, MOST_CELL_VALUES = 1 << 21 }
 typedef struct {
     const meanflow_model *model;
     meanflow_data shuffled;
-    int64_t rows, held; /* all that there are, and those that judge */
+    int64_t held;
     ad_key key;
     ad_pool *pool;
 } fitting;
@@ -20,12 +20,11 @@ typedef struct {
     int64_t steps;
 } candidate;
 
-/* Cells cost time for each row in training. If a network chooses among them they cost time in
- * sampling too, and more for each condition. */
+/* If a network chooses among the cells, each costs time for every row, and more for each condition.
+ */
 static int64_t most_cells(const fitting *f, const meanflow_chooser *c)
 {
-    const int64_t given = c->cell_space.given,
-                  most = least(f->model->settings.cells, 256 + (1 << 28) / f->rows);
+    const int64_t given = c->cell_space.given, most = f->model->settings.cells;
     const bool has_network =
         c->domain.given > 0 || c->domain.classes > 0 || c->domain.coordinates || c->bins > 0;
     return has_network ? least(most, least(1024, 32 + (1 << 14) / (1 + given * given))) : most;
@@ -64,8 +63,12 @@ static bool try_out(const fitting *f, int64_t bins, candidate *tried, ad_error *
 {
     meanflow_chooser *c = tried->chooser = chooser_create(&f->model->domain, bins, error);
     chosen_rows rows = {0};
-    bool ok = c && fit_cells(f, c, error) && list_choices(c, error) &&
-              choose_for_rows(&rows, c, &f->shuffled, f->key, f->pool, error);
+    bool ok = c && fit_cells(f, c, error) && list_choices(c, error);
+    /* If only a cell is chosen, by its share, there is nothing more to learn from the rows. */
+    meanflow_data needed = f->shuffled;
+    if (ok && c->cell_choice == 0 && c->parameters.count == 0)
+        needed.rows = f->held + 1;
+    ok = ok && choose_for_rows(&rows, c, &needed, f->key, f->pool, error);
     if (ok) {
         const network_task task = {.rows = &rows,
                                    .held = f->held,
@@ -160,7 +163,6 @@ bool fit_chooser(meanflow_model *model, const meanflow_data *data, ad_error *err
     fitting f = {
         .model = model,
         .shuffled = *data,
-        .rows = data->rows,
         .held = least(MOST_HELD, data->rows / (data->rows < 500 ? 5 : 10)),
         .key = ad_fold(ad_seed((uint64_t)model->settings.seed), KEY_CHOICES),
         .pool = order ? ad_pool_create(model->weights.device, (int)model->settings.threads, error)

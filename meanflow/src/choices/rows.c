@@ -2,7 +2,7 @@
 #include "chooser.h"
 #include "normal.h"
 
-enum { TILE = 128 };
+enum { TILE = 128, MOST_SCORES = 1 << 27 };
 
 /* What a job fills: `chosen`, or the flow's rows, or `cell_points`. */
 typedef struct {
@@ -197,9 +197,16 @@ bool make_flow_rows(meanflow_data *rows, const meanflow_chooser *c, const meanfl
                     bool are_held_out, ad_key key, ad_pool *pool, ad_error *error)
 {
     flow_rows_destroy(rows);
-    const int64_t copies = copies_for(c, data->rows), count = data->rows * copies;
+    /* Each row is scored by each cell, so among very many cells an evenly spaced part must do. */
+    meanflow_data part = *data;
+    part.rows = least(data->rows, 30000 + MOST_SCORES / (1 + c->cells.count));
+    int64_t *subset = nn_allocate(part.rows, sizeof(int64_t), error);
+    for (int64_t i = 0; subset && i < part.rows; i++)
+        subset[i] = meanflow_stored_row(data, i * data->rows / part.rows);
+    part.subset = subset;
+    const int64_t copies = copies_for(c, part.rows), count = part.rows * copies;
     job j = {.chooser = c,
-             .data = data,
+             .data = &part,
              .copies = copies,
              .key = key,
              .are_held_out = are_held_out,
@@ -208,7 +215,10 @@ bool make_flow_rows(meanflow_data *rows, const meanflow_chooser *c, const meanfl
              .labels = nn_allocate(count, sizeof(int32_t), error)};
     *rows = (meanflow_data){
         .rows = count, .points = j.offsets, .given = j.conditions, .labels = j.labels};
-    return j.offsets && j.conditions && j.labels && run(&j, choose_for_tile, pool, error);
+    const bool ok =
+        subset && j.offsets && j.conditions && j.labels && run(&j, choose_for_tile, pool, error);
+    free(subset);
+    return ok;
 }
 
 void flow_rows_destroy(meanflow_data *rows)
