@@ -103,6 +103,8 @@ typedef struct {
     float *charts;   /* [rows, NEAREST, size] */
     double *counts;  /* [cells]: the rows in each */
     int64_t step;
+    bool keeps_conditions; /* a split cuts across what the conditions leave open, and not across
+                              them */
 } mixture;
 
 /* Fill the first four fields and zero the rest. It gets room for `most` cells. Destroy it in any

@@ -251,7 +251,9 @@ static bool gather(blend *b, cells *found, ad_error *error)
     return true;
 }
 
-bool cells_search(cells *found, const cell_space *in, const cell_task *task, ad_error *error)
+/* Also gives the sum of the held-out rows' log-densities. */
+static bool find_blend(cells *found, bool keeps_conditions, double *density, const cell_space *in,
+                       const cell_task *task, ad_error *error)
 {
     const int64_t held = task->held;
     blend *b = nn_allocate(1, sizeof *b, error);
@@ -262,7 +264,8 @@ bool cells_search(cells *found, const cell_space *in, const cell_task *task, ad_
                  .mixture = {.points = task->points + held * in->space.point_size,
                              .rows = task->rows - held,
                              .pool = task->pool,
-                             .key = task->key},
+                             .key = task->key,
+                             .keeps_conditions = keeps_conditions},
                  .densities = nn_allocate((MOST_ROUNDS + 2) * held, sizeof(double), error)};
     bool ok = b->densities && mixture_create(&b->mixture, in, b->most, error);
     if (ok) {
@@ -271,11 +274,30 @@ bool cells_search(cells *found, const cell_space *in, const cell_task *task, ad_
         ok = fit_broad_cell(b, error) && search_first(b, error) && search_again(b, error) &&
              gather(b, found, error);
     }
+    for (int64_t i = 0; ok && i < held; i++)
+        *density += b->tried[i];
     for (int i = 0; i < MOST_SEARCHES * MOST_ROUNDS; i++)
         cells_destroy(&b->found[i / MOST_ROUNDS][i % MOST_ROUNDS]);
     mixture_destroy(&b->mixture);
     free(b->densities);
     free(b);
+    return ok;
+}
+
+/* A response that bends needs cuts across the conditions. One that only shifts a shape is better
+ * served by cells that span them. */
+bool cells_search(cells *found, const cell_space *in, const cell_task *task, ad_error *error)
+{
+    cells other = {0};
+    double density = 0, of_other = 0;
+    const bool ok = find_blend(found, false, &density, in, task, error) &&
+                    (in->given == 0 || find_blend(&other, true, &of_other, in, task, error));
+    if (in->given > 0 && of_other > density) {
+        const cells better = other;
+        other = *found;
+        *found = better;
+    }
+    cells_destroy(&other);
     return ok;
 }
 

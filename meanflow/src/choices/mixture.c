@@ -114,15 +114,21 @@ static void share_rows(void *context, ad_tape *tape, int64_t tile)
 
 /* ---- Maximisation ---- */
 
-static void covariance_of(const cells *c, int64_t cell, double *covariance)
+/* What is left of the covariance, given the first `known` coordinates. */
+static void covariance_from(const cells *c, int64_t cell, int64_t known, double *covariance)
 {
     const int64_t size = c->in->size;
     const float *root = c->roots + cell * size * size;
     memset(covariance, 0, (size_t)(size * size) * sizeof(double));
-    for (int64_t k = 0; k < size; k++)
+    for (int64_t k = known; k < size; k++)
         for (int64_t j = k; j < size; j++)
             for (int64_t i = k; i < size; i++)
                 covariance[j * size + i] += (double)root[k * size + j] * root[k * size + i];
+}
+
+static void covariance_of(const cells *c, int64_t cell, double *covariance)
+{
+    covariance_from(c, cell, 0, covariance);
 }
 
 /* It destroys the covariance. */
@@ -278,7 +284,7 @@ static void split(mixture *m, int32_t cell, const double *broad, double *covaria
     const double reach = 0.8; /* the mean of half a normal distribution */
     const int32_t halves[2] = {(int32_t)m->now.count++, cell};
     double axis[MOST_CELL_DIMENSIONS];
-    covariance_of(&m->now, cell, covariance);
+    covariance_from(&m->now, cell, m->keeps_conditions ? m->now.in->given : 0, covariance);
     find_long_axis(covariance, broad, size,
                    ad_fold(ad_fold_name(m->key, "axes"), (uint64_t)halves[0]), axis);
     for (int side = 0; side < 2; side++) {

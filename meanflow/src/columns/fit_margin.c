@@ -233,18 +233,16 @@ static double hard_edge(const meanflow_margin *m, sorted v, int side)
     return roundest(v.at[end], v.at[end] + side * 6 * spacing);
 }
 
-/* Returns whether the values crowd against one of the bounds. */
-static bool find_bounds(meanflow_margin *m, sorted v, const meanflow_form *form)
+static void find_bounds(meanflow_margin *m, sorted v, const meanflow_form *form)
 {
     const double lowest = v.at[0], highest = v.at[v.count - 1];
     m->least = hard_edge(m, v, -1);
     m->most = hard_edge(m, v, 1);
-    const bool is_hard = isfinite(m->least) || isfinite(m->most);
     const bool is_time_of_day = strncmp(form->pattern, "%H", 2) == 0;
     if (is_time_of_day)
         m->most = fmin(m->most, 86400 - m->step);
     if (form->kind == MEANFLOW_DATE && !is_time_of_day)
-        return is_hard;
+        return;
     if (lowest >= 0)
         m->least = fmax(m->least, 0);
     if (highest <= 0)
@@ -254,7 +252,6 @@ static bool find_bounds(meanflow_margin *m, sorted v, const meanflow_form *form)
         m->most = fmin(m->most, 1);
     if (lowest >= 0 && highest <= 100 && (highest > 90 || strchr(form->suffix, '%')))
         m->most = fmin(m->most, 100);
-    return is_hard;
 }
 
 /* Moves a bound inwards to the nearest value that the column can have. */
@@ -359,11 +356,12 @@ static void fit_values(meanflow_column *column, sorted v, const decision *asked,
         v = take_spikes(m, v);
     if (m->only_atoms)
         return;
-    const bool is_hard = !is_given && find_bounds(m, v, &column->form);
+    if (!is_given)
+        find_bounds(m, v, &column->form);
     m->least = on_a_step(m, asked->has_bounds && !is_given ? asked->least : m->least, -1);
     m->most = on_a_step(m, asked->has_bounds && !is_given ? asked->most : m->most, 1);
     spread_out(m, v);
-    if (is_hard || !is_tame(v))
+    if (!is_tame(v))
         place_knots_at_quantiles(m, v);
     if (m->knot_count < 2)
         place_two_knots(m, v);
