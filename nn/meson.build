@@ -15,7 +15,7 @@ nn_dep = declare_dependency(link_with: nn_library, include_directories: nn_publi
 # The readers are a library of their own, so that code that only trains or samples need not link theirs.
 io_libraries = [cc.find_library('csv', has_headers: 'csv.h'), dependency('libpng', include_type: 'system'), zlib]
 io_library = both_libraries('dualtape-io',
-  'src/io/array.c', 'src/io/contents.c', 'src/io/grid.c', 'src/io/images.c', 'src/io/numbers.c',
+  'src/io/array.c', 'src/io/contents.c', 'src/io/grid.c', 'src/io/header.c', 'src/io/images.c', 'src/io/numbers.c',
   'src/io/png_file.c', 'src/io/png_folder.c', 'src/io/records.c', 'src/io/table_file.c',
   'src/io/text_table.c', 'src/io/totals.c', 'src/io/units.c',
   include_directories: nn_private, dependencies: [nn_dep, io_libraries], kwargs: module_options)

@@ -210,6 +210,15 @@ bool may_write_run(const run_folder *folder, const file_guard *guard, bool image
     return true;
 }
 
+bool run_folder_is_free(const char *path, bool overwrite, ad_error *error)
+{
+    return overwrite || !is_run(path) ||
+           ad_error_set(
+               error,
+               "%s holds a run already: continue it with --resume, or replace it with --overwrite",
+               path);
+}
+
 bool run_folder_claim(run_folder *folder, const file_guard *guard, bool overwrite, bool images,
                       ad_error *error)
 {
@@ -218,11 +227,8 @@ bool run_folder_claim(run_folder *folder, const file_guard *guard, bool overwrit
         return false;
     work_in(folder, false);
     folder->replaces_a_run = is_run(folder->path);
-    if (!overwrite && folder->replaces_a_run)
-        return ad_error_set(error,
-                            "%s holds a run already: continue it with --resume, or replace it "
-                            "with --overwrite",
-                            folder->path);
+    if (!run_folder_is_free(folder->path, overwrite, error))
+        return false;
     if (!overwrite && visible > 0)
         return ad_error_set(error, "%s is not empty: choose another folder, or pass --overwrite",
                             folder->path);

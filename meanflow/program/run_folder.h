@@ -27,6 +27,8 @@ typedef struct {
 
 /* Takes no lock. If a draft was left unfinished, the work goes on there. */
 run_folder run_folder_at(const char *path);
+/* False if it holds a run that may not be replaced. It changes nothing. */
+bool run_folder_is_free(const char *path, bool overwrite, ad_error *error);
 /* For a new run. A folder that holds anything is refused, unless `overwrite`. */
 bool run_folder_claim(run_folder *folder, const file_guard *guard, bool overwrite, bool images,
                       ad_error *error);

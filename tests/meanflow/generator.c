@@ -132,6 +132,19 @@ TEST(a_run_of_format_1_still_opens_whole)
          "run");
 }
 
+TEST(a_run_of_format_2_with_cells_still_opens_whole)
+{
+    RUNS("cp -r \"$TEST_SOURCES/stored/cells-2\" run && cd run && meanflow sample . -n 6 -o "
+         "../found.csv && "
+         "meanflow score . samples.csv >../scores.csv && cmp <(cut -d, -f3,4 samples.csv) <(cut "
+         "-d, -f3,4 ../found.csv)");
+    ASSERT_CLOSE(ad_slice(numbers_in("found.csv"), 1, 0, 2),
+                 ad_slice(numbers_in("run/samples.csv"), 1, 0, 2), 1e-2);
+    ASSERT_CLOSE(numbers_in("scores.csv"), numbers_in("run/scores.csv"), 1e-2);
+    RUNS("meanflow eval run --draws 2 && meanflow plot run -o plot.png && meanflow train --resume "
+         "run");
+}
+
 TEST(a_run_of_format_2_still_opens_whole)
 {
     RUNS("cp -r \"$TEST_SOURCES/stored/format-2\" run && meanflow sample run -n 4 --given "

@@ -144,10 +144,15 @@ static bool prepare(training *t)
 static bool start_anew(training *t)
 {
     invocation *call = t->call;
-    if (!prepare(t))
+    /* Learning the choices takes a while, so what can be seen of the folder is checked first. */
+    if (!prepare(t) ||
+        (t->leads &&
+         !run_folder_is_free(t->folder.path, option_given(call, "overwrite"), call->error)))
         return false;
     if (!t->plan.quiet && t->leads)
         describe_data(stderr, &t->run);
+    if (t->run.model->chooser)
+        say("learning the cells and the choices");
     const double began = ad_clock();
     if (!meanflow_model_fit(t->run.model, &t->data.parts[MEANFLOW_TRAINING], call->error) ||
         !create_trainer(t, t->run.model->settings.threads))
@@ -245,7 +250,8 @@ static bool check_ranks_agree(const training *t)
     const meanflow_origin *origin = &t->run.origin;
     const double own[] = {(double)origin->checksums[MEANFLOW_DATA_FILE],
                           (double)origin->checksums[MEANFLOW_LABEL_FILE], (double)t->run.step,
-                          (double)t->run.model->parameters.size};
+                          (double)t->run.model->parameters.size,
+                          (double)t->run.model->settings.steps};
     double sums[LENGTH(own)];
     memcpy(sums, own, sizeof own);
     if (ranks->count > 1 && !ranks->sum(sums, AD_F64, LENGTH(own), t->call->error))

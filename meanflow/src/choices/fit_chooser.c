@@ -123,13 +123,14 @@ static bool polish(const fitting *f, const candidate *best, ad_error *error)
     return ok;
 }
 
-/* In nats. At about equal density bins give better samples, since they keep each column's own
- * shape. But they cut the ties between the numbers and a curved factor. */
+/* In nats. At about equal density bins give better samples, since they keep each column's own shape
+ * and, in a mixed table, its ties to the categories. But they cut its ties to a curved factor. */
 static double favour_of_bins(const meanflow_chooser *in_cells)
 {
     if (in_cells->curved > 0)
         return -0.5;
-    return in_cells->cells.count > 1 ? 0.03 * (double)in_cells->flat : 0;
+    const double for_a_number = in_cells->domain.coordinates ? 0.07 : 0.03;
+    return in_cells->cells.count > 1 ? for_a_number * (double)in_cells->flat : 0;
 }
 
 static bool fit_best(const fitting *f, meanflow_model *model, ad_error *error)

@@ -44,9 +44,10 @@ static void visit_arrays(contents *file, const meanflow_chooser *c, action what)
 /* The network's parameters come first, so they have the places that they have in its own block. */
 static bool contents_create(contents *file, const meanflow_chooser *c, ad_error *error)
 {
-    for (const nn_entry *e = c->parameters.entries; e < c->parameters.entries + c->parameters.count;
-         e++)
+    for (int i = 0; i < c->parameters.count; i++) {
+        const nn_entry *e = &c->parameters.entries[i];
         nn_declare(&file->layout, e->name, e->parameter.shape, e->start);
+    }
     visit_arrays(file, c, DECLARE);
     if (file->layout.count == 0) /* a file cannot be empty */
         nn_declare(&file->layout, nn_named("nothing"), AD_SHAPE(1), (nn_start){0});
