@@ -43,7 +43,13 @@ static bool classify(progress *p, meanflow_sampling sampling)
     const sheet_maker *m = &p->maker;
     const meanflow_comparison *c = &p->comparison;
     const classifier_options quick = {.is_quick = true, .sees_conditions = true};
-    const int64_t most = least(2000, 100 + (1 << 16) / m->schema->column_count);
+    /* Judging should take less time than training does. */
+    const meanflow_settings *settings = &c->model->settings;
+    const double work =
+        (double)(settings->steps + (c->model->chooser ? settings->choice_steps : 0)) *
+        (double)settings->batch;
+    const int64_t most =
+        least((int64_t)fmin(2000, 200 + work / 100), 100 + (1 << 16) / m->schema->column_count);
     sheet other = {0};
     bool ok = true;
     if (p->held_out.rows == 0)

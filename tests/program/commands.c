@@ -95,10 +95,10 @@ TEST(users_choose_the_split)
     ASSERT_CONTAINS(err, "12 rows are too few to split");
     FAILS(1, "pass some with --data", "meanflow eval few");
     RUNS("meanflow train test.csv --holdout 0 --test few.csv --out own " TINY
-         " && meanflow eval own --draws 2");
+         " && meanflow eval own --draws 2 --rows 50");
     ASSERT_CONTAINS(err, "91 for training, 0 for validation, 12 for testing");
     ASSERT_CONTAINS(out, "against 12 held-out rows");
-    RUNS("mv few.csv other.csv && meanflow eval own --data other.csv --draws 2");
+    RUNS("mv few.csv other.csv && meanflow eval own --data other.csv --draws 2 --rows 50");
     ASSERT_CONTAINS(out, "nearest training row");
 }
 
@@ -159,8 +159,9 @@ TEST(the_profile_names_the_ops)
 
 TEST(a_comparison_reuses_only_what_is_the_same)
 {
-    const char *command = "meanflow compare data.csv --train '" TINY
-                          "' --case 'a: --seed 7' --eval '--draws 2 --data t.csv' --out ../c";
+    const char *command =
+        "meanflow compare data.csv --train '" TINY
+        "' --case 'a: --seed 7' --eval '--draws 2 --rows 50 --data t.csv' --out ../c";
     RUNS("mkdir one two; seq 100 | tee one/data.csv one/t.csv >two/t.csv; seq 2 101 >two/data.csv; "
          "cd one; %s && grep 'mmd fine' ../c/table.csv",
          command);
@@ -234,7 +235,7 @@ TEST(classes_that_differ_in_a_latin_1_accent_stay_apart_in_json)
 {
     RUNS("for i in $(seq 200); do printf '%%d,caf\\351\\n-%%d,caf\\350\\n' $i $i; done >data.csv; "
          "meanflow train data.csv --label 2 --out run " TINY
-         " && meanflow eval run --draws 2 --json");
+         " && meanflow eval run --draws 2 --rows 50 --json");
     ck_assert(reported("class caf\\xE9", "mmd fine", "value") !=
               reported("class caf\\xE8", "mmd fine", "value"));
 }

@@ -3,7 +3,7 @@
 
 #include <png.h>
 
-#define QUICK_COMPARISON "--case fm --train '" TINY "' --eval '--draws 2'"
+#define QUICK_COMPARISON "--case fm --train '" TINY "' --eval '--draws 2 --rows 50'"
 #define TINY_DIT TINY " --depth 1"
 
 static void write_pictures(void)

@@ -11,7 +11,7 @@ static void train_in_project(const char *options)
 }
 
 /* Without the speed, which varies. */
-#define SCORES "--draws 2 | grep -v microseconds"
+#define SCORES "--draws 2 --rows 50 | grep -v microseconds"
 
 TEST(a_run_holds_no_rows_and_no_absolute_path_and_moves_with_its_data)
 {
@@ -42,7 +42,7 @@ TEST(eval_without_the_training_data_leaves_out_what_needs_it)
 {
     train_in_project("");
     RUNS("sed 1d project/data/t.txt | tail -n +2 | tail -n 90 >new.txt && rm -r project/data && "
-         "meanflow eval project/runs/a --data new.txt --draws 2 --nll --json");
+         "meanflow eval project/runs/a --data new.txt --draws 2 --rows 50 --nll --json");
     ASSERT_CONTAINS(err, "are left out");
     ck_assert_double_gt(reported("all", "mmd coarse", "value"), 0);
     ASSERT_CONTAINS(out, "negative log-likelihood");

@@ -3,7 +3,7 @@
 #include "neighbours.h"
 
 enum {
-    MOST_TRAINING_ROWS = 200000,
+    TRAINING_ROWS_FOR_A_TEST_ROW = 40,
     MOST_SAMPLES = 50000,
     FEWEST_SAMPLES = 4000,
     MOST_VALUES = 1 << 23
@@ -173,7 +173,8 @@ static void add_findings(const evaluation *e, const findings *f, int64_t calls)
 static bool judge_each_sampling(evaluation *e, const sheet_maker *m, realism_request request,
                                 findings *f, sheet *samples)
 {
-    const int64_t most = least(MOST_SAMPLES, MOST_VALUES / m->schema->column_count);
+    const int64_t most =
+        least(least(MOST_SAMPLES, 10 * request.rows), MOST_VALUES / m->schema->column_count);
     const source_options file = {.path = request.samples, .dialect = request.dialect};
     for (int i = 0; i < (request.samples ? 1 : e->sampling_count); i++) {
         const int64_t count = least(most, (int64_t)fmax(FEWEST_SAMPLES, (double)f->training->rows));
@@ -214,8 +215,9 @@ bool evaluate_realism(evaluation *e, const sheet_maker *m, realism_request reque
         f.shapes && f.gains &&
         sheet_of_rows(&test, m, &e->test, least(request.rows, MOST_VALUES / 4 / width)) &&
         (!e->has_training ||
-         (sheet_of_rows(&training, m, &e->training,
-                        least(MOST_TRAINING_ROWS, MOST_VALUES / width * 2)) &&
+         (sheet_of_rows(
+              &training, m, &e->training,
+              least(TRAINING_ROWS_FOR_A_TEST_ROW * request.rows, MOST_VALUES / width * 2)) &&
           classifier_accuracy(m, &test, &training, (classifier_options){.sees_conditions = true},
                               &f.classifier.floor))) &&
         judge_each_sampling(e, m, request, &f, &samples);

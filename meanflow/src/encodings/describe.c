@@ -26,7 +26,8 @@ static void describe_each(FILE *stream, const meanflow_column *columns, int64_t 
 {
     enum { MOST_SHOWN = 40 };
     int64_t shown = 0, hidden = 0;
-    for (const meanflow_column *c = columns; c < columns + count; c++) {
+    for (int64_t i = 0; i < count; i++) {
+        const meanflow_column *c = &columns[i];
         const nn_text line = describe_column(c);
         if (*line.text && (shown++ < MOST_SHOWN || (c->margin && c->margin->outliers > 0)))
             fprintf(stream, "  %s: %s\n", nn_printable(c->name).text, line.text);
