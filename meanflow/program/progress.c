@@ -49,7 +49,7 @@ static bool classify(progress *p, meanflow_sampling sampling)
         (double)(settings->steps + (c->model->chooser ? settings->choice_steps : 0)) *
         (double)settings->batch;
     const int64_t most =
-        least((int64_t)fmin(2000, 200 + work / 100), 100 + (1 << 16) / m->schema->column_count);
+        least((int64_t)fmin(2000, 200 + work / 1000), 100 + (1 << 16) / m->schema->column_count);
     sheet other = {0};
     bool ok = true;
     if (p->held_out.rows == 0)

@@ -18,11 +18,14 @@ static atomic_long *countdown;
 #define REAL(name) __interceptor_##name
 /* The sanitizer allocates as a thread starts, and aborts if that fails. */
 #define MAY_FAIL (gettid() == getpid())
+/* It is slow, and the plain build tries every allocation. */
+#define STRIDE 3
 #endif
 #endif
 #ifndef REAL
 #define REAL(name) __libc_##name
 #define MAY_FAIL true
+#define STRIDE 1
 #endif
 #define UNCHECKED __attribute__((no_sanitize("address", "undefined")))
 
@@ -130,7 +133,7 @@ TEST_EACH(every_failed_allocation_ends_in_an_error_or_a_whole_result, 3)
     const bytes expected = result_of(command);
     ck_assert_int_gt(expected.size, 50);
     long failures = 0;
-    for (long allocation = 1; reached; allocation++) {
+    for (long allocation = 1; reached; allocation += STRIDE) {
         const bytes before = contents_of("run/checkpoint.safetensors");
         int status = run_failing(command, allocation, &reached);
         const bytes message = contents_of("err");
@@ -146,5 +149,5 @@ TEST_EACH(every_failed_allocation_ends_in_an_error_or_a_whole_result, 3)
             ck_abort_msg("allocation %ld: status %d, and another result", allocation, status);
         failures += status != 0;
     }
-    ck_assert_int_gt(failures, 200);
+    ck_assert_int_gt(failures, 200 / STRIDE);
 }

@@ -3,7 +3,7 @@
 
 #include <dualtape/meanflow.h>
 
-#define SLOW "--steps 400 --width 16 --batch 32 --threads 2"
+#define SLOW "--steps 400 --cells 4 --width 16 --batch 32 --threads 2"
 /* Starts a trainer as $pid, and waits until it has a run. */
 #define IN_BACKGROUND(options) \
     "meanflow train " options  \

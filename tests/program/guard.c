@@ -107,7 +107,7 @@ TEST(a_good_run_stays_until_its_replacement_has_finished)
 {
     RUNS("mkdir home; cd home; meanflow train spiral --out run " TINY);
     SPARES("diverged",
-           "meanflow train clusters --out run --overwrite --rate 1e25 --warmup 0 --save-every 0");
+           "meanflow train clusters --out run --overwrite --steps 100 --rate 1e25 --warmup 0 --save-every 0");
     SPARES("File too large", "ulimit -f 4; meanflow train clusters --out run --overwrite " TINY);
 
     FAILS(1, "the old run stays",
