@@ -191,7 +191,7 @@ static bool find_header(layout *l, ad_error *error)
             l->header = r;
     if (r == end && is_table_of_words(l))
         return true;
-    if (r == end)
+    if (!r || r == end)
         return ad_error_set(error, "it holds no rows of numbers; if a preamble hides them, pass "
                                    "--header LINE or --first-row LINE");
     l->first = l->header ? l->header + 1 : r;
