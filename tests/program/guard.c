@@ -106,8 +106,8 @@ TEST(a_run_may_lie_among_its_pictures)
 TEST(a_good_run_stays_until_its_replacement_has_finished)
 {
     RUNS("mkdir home; cd home; meanflow train spiral --out run " TINY);
-    SPARES("diverged",
-           "meanflow train clusters --out run --overwrite --steps 100 --rate 1e25 --warmup 0 --save-every 0");
+    SPARES("diverged", "meanflow train clusters --out run --overwrite --steps 100 --rate 1e25 "
+                       "--warmup 0 --save-every 0");
     SPARES("File too large", "ulimit -f 4; meanflow train clusters --out run --overwrite " TINY);
 
     FAILS(1, "the old run stays",
