@@ -61,8 +61,7 @@ TEST_EACH(every_command_works_on_every_kind_of_data, COUNT(sets))
          sets[_i]);
     ASSERT_CONTAINS(out, _i == 2 ? "marginal mmd fine" : "nearest training row");
     ASSERT_CLOSE(numbers_in("s.csv"), numbers_in("s.npy"), 1e-6);
-    /* The Swiss roll has one direction that is as thin as float32's rounding. */
-    ASSERT_CLOSE(numbers_in("a"), numbers_in("b"), _i == 3 ? 0.1 : 1e-2);
+    ASSERT_CLOSE(numbers_in("a"), numbers_in("b"), 1e-2);
 }
 
 TEST(a_further_files_names_outrank_its_order)
