@@ -14,7 +14,7 @@ AD_PRINTF(1) void say(const char *format, ...);
 /* What a reader left out, if anything. */
 void say_note(nn_text note);
 
-/* A value for a message or an axis: a number to four digits, and anything else in its own form. */
+/* A value for a message: a number to four digits, and anything else in its own form. */
 nn_text roughly(const meanflow_column *column, double value);
 
 #endif

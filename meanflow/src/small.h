@@ -41,5 +41,13 @@ static inline int64_t count_below(const double *values, int64_t count, double va
 
 /* Host memory for `count` elements, which the tape releases; NULL after an error. */
 #define BUFFER(tape, type, count) ((type *)ad_tape_buffer(tape, (size_t)(count) * sizeof(type)))
+/* The same, filled with zeros. */
+#define ZEROED(tape, type, count) ((type *)zeroed_buffer(tape, (size_t)(count) * sizeof(type)))
+
+static inline void *zeroed_buffer(ad_tape *owner, size_t bytes)
+{
+    void *memory = ad_tape_buffer(owner, bytes);
+    return memory ? memset(memory, 0, bytes) : NULL;
+}
 
 #endif

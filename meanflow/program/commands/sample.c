@@ -32,7 +32,7 @@ typedef struct {
 static void blank(const sampling *s, int64_t condition, double *row, int32_t *label)
 {
     const meanflow_schema *schema = s->schema;
-    const int64_t first = schema->column_count - schema->given;
+    const int64_t first = meanflow_modelled_columns(schema);
     for (int64_t i = 0; i < schema->column_count; i++)
         row[schema->columns[i].position] =
             i < first ? NAN : s->conditions.values[condition * schema->given + i - first];

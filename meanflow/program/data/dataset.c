@@ -98,7 +98,7 @@ static void note_ranges(meanflow_schema *schema, const meanflow_data *training, 
             low = fmin(low, value);
             high = fmax(high, value);
         }
-        meanflow_column *column = &schema->columns[schema->column_count - schema->given + j];
+        meanflow_column *column = &schema->columns[meanflow_modelled_columns(schema) + j];
         column->low = floor(50 * low) / 50;
         column->high = ceil(50 * high) / 50;
     }

@@ -10,7 +10,7 @@ void mention_unseen_conditions(const meanflow_run *run, const float *given, int6
 {
     const meanflow_schema *schema = &run->schema;
     for (int64_t j = 0; j < schema->given; j++) {
-        const meanflow_column *column = &schema->columns[schema->column_count - schema->given + j];
+        const meanflow_column *column = &schema->columns[meanflow_modelled_columns(schema) + j];
         const double margin = 0.02 * (column->high - column->low);
         int64_t outside = 0;
         for (int64_t i = 0; i < count; i++) {
@@ -36,7 +36,7 @@ static bool read_row(given_file *file, const meanflow_run *run, const int64_t *s
                      label_column labels, int64_t row, float *encoded, ad_error *error)
 {
     const meanflow_schema *schema = &run->schema;
-    const int64_t first = schema->column_count - schema->given;
+    const int64_t first = meanflow_modelled_columns(schema);
     double whole_row[NN_MAX_COLUMNS];
     if ((file->labels && !read_label(schema, labels, row, &file->labels[row], error)) ||
         !read_values(schema, first, &file->table, sources, row, whole_row, error))
@@ -89,9 +89,8 @@ bool given_file_open(given_file *file, const meanflow_run *run, const char *path
     const int64_t size = run->model->domain.given;
     nn_table *t = &file->table;
     int64_t sources[NN_MAX_COLUMNS];
-    if (!read_table(t, path, d, error) ||
-        !match_columns(schema, schema->column_count - schema->given, schema->given, t, sources,
-                       NULL, error))
+    if (!read_table(t, path, d, error) || !match_columns(schema, meanflow_modelled_columns(schema),
+                                                         schema->given, t, sources, NULL, error))
         return false;
     label_column labels = {t, wants_labels && schema->classes > 0 ? find_labels(t, schema) : -1};
     if (labels.column >= 0 && !(file->labels = nn_allocate(t->rows, sizeof(int32_t), error)))

@@ -147,7 +147,7 @@ bool read_values(const meanflow_schema *schema, int64_t first, const nn_table *t
         const meanflow_column *c = &schema->columns[i];
         const double value = meanflow_read_cell(&c->form, t, row, sources[i - first]);
         const bool may_be_new =
-            c->form.kind == MEANFLOW_CATEGORY && i < schema->column_count - schema->given;
+            c->form.kind == MEANFLOW_CATEGORY && i < meanflow_modelled_columns(schema);
         if (isinf(value) && !may_be_new)
             return refuse_cell(c, t, row, sources[i - first], error);
         values[c->position] = isinf(value) ? -1 : value;
@@ -171,7 +171,7 @@ static bool is_usable(const meanflow_schema *schema, const double *values, int32
 static bool is_impossible(const meanflow_schema *schema, const double *values)
 {
     for (const meanflow_column *c = schema->columns;
-         c < schema->columns + schema->column_count - schema->given; c++)
+         c < schema->columns + meanflow_modelled_columns(schema); c++)
         if (!meanflow_is_possible(c, values[c->position]))
             return true;
     return false;

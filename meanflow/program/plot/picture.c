@@ -57,8 +57,7 @@ static double arrange(picture_of_sets *f)
 
 static int64_t count_histograms(const picture_of_sets *f)
 {
-    return f->set_count > 0 ? least(f->schema->column_count - f->schema->given, MOST_HISTOGRAMS)
-                            : 0;
+    return f->set_count > 0 ? least(meanflow_modelled_columns(f->schema), MOST_HISTOGRAMS) : 0;
 }
 
 /* Returns where the next one begins. */
@@ -167,8 +166,7 @@ bool plot_sets(const char *path, const meanflow_schema *schema, const point_set 
         return false;
     if (count > 0)
         add_views(&f);
-    const int64_t histograms = count_histograms(&f),
-                  modelled = schema->column_count - schema->given;
+    const int64_t histograms = count_histograms(&f), modelled = meanflow_modelled_columns(schema);
     if (count > 0 && histograms < modelled)
         nn_append(&f.note, "The columns from %.40s on, %lld of %lld, have no histogram.",
                   schema->columns[histograms].name, (long long)(modelled - histograms),

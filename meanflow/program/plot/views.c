@@ -117,7 +117,7 @@ static double dependence(const picture_of_sets *f, const meanflow_column *x,
 static void add_responses(picture_of_sets *f)
 {
     const meanflow_schema *schema = f->schema;
-    const meanflow_column *given = schema->columns + schema->column_count - schema->given;
+    const meanflow_column *given = schema->columns + meanflow_modelled_columns(schema);
     for (const meanflow_column *x = given; x < given + least(schema->given, MOST_RESPONSES); x++) {
         const meanflow_column *y = schema->columns;
         double most = -1;

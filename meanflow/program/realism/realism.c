@@ -116,7 +116,7 @@ static bool measure_missed(const sheet_maker *m, findings *f)
 /* The floor is the test rows' own error, scaled as chance would scale it to the samples' number. */
 static bool measure_shapes(const sheet_maker *m, findings *f)
 {
-    const int64_t modelled = f->schema->column_count - f->schema->given;
+    const int64_t modelled = meanflow_modelled_columns(f->schema);
     const double of_training = 1 / (double)f->training->rows,
                  scale = sqrt((of_training + 1 / (double)f->samples->rows) /
                               (of_training + 1 / (double)f->test->rows));
@@ -166,7 +166,7 @@ static void add_findings(const evaluation *e, const findings *f, int64_t calls)
     add_figure(e, "all", "shape error", calls, f->shape);
     add_figure(e, "all", "copying", calls, f->copying);
     add_figure(e, "all", "exact copies", calls, f->copies);
-    for (int64_t j = 0; j < f->schema->column_count - f->schema->given; j++)
+    for (int64_t j = 0; j < meanflow_modelled_columns(f->schema); j++)
         add_figure(e, SHAPES_SUBSET, f->schema->columns[j].name, calls, f->shapes[j]);
 }
 

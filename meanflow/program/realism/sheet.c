@@ -108,7 +108,7 @@ static void rewrite_row(const describing *d, const float *point, double *row)
     double decoded[NN_MAX_COLUMNS];
     meanflow_decode(&d->plain->schema, point, decoded);
     for (const meanflow_column *c = d->schema->columns;
-         c < d->schema->columns + d->schema->column_count - d->schema->given; c++)
+         c < d->schema->columns + meanflow_modelled_columns(d->schema); c++)
         if (!c->margin && c->scale != 0)
             row[c->position] = decoded[c->position];
 }
@@ -164,7 +164,7 @@ static bool add_features(sheet *s, const sheet_maker *m, bool rewrites)
     s->feature_size = plain.domain.space.feature_size;
     s->condition_size = schema->given + least(schema->classes, MOST_FLAGS);
     for (int64_t i = 0; i < schema->column_count; i++)
-        *(i < schema->column_count - schema->given ? &s->feature_size : &s->condition_size) +=
+        *(i < meanflow_modelled_columns(schema) ? &s->feature_size : &s->condition_size) +=
             flags_of(&schema->columns[i]);
     s->features = nn_allocate(s->rows * s->feature_size, sizeof(float), m->error);
     s->conditions = nn_allocate(s->rows * s->condition_size, sizeof(float), m->error);
@@ -211,7 +211,7 @@ static void decode_tile(void *context, ad_tape *tape, int64_t tile)
         meanflow_decode_given(schema, d->data->given + stored * domain->given, row);
         d->sheet->labels[first + i] = domain->classes > 0 ? d->data->labels[stored] : 0;
         /* A diverged model's samples must be judged too. */
-        for (int64_t j = 0; d->model && j < schema->column_count - schema->given; j++) {
+        for (int64_t j = 0; d->model && j < meanflow_modelled_columns(schema); j++) {
             const meanflow_column *c = &schema->columns[j];
             if (!(fabs(meanflow_score_of(c, row[c->position])) < 1e12))
                 row[c->position] = NAN;

@@ -156,12 +156,11 @@ static void run_fold(void *context, ad_tape *tape, int64_t fold)
     const tree_task *task = c->task;
     tree t = {.contest = c,
               .of_row = BUFFER(tape, moments, task->rows),
-              .scores = BUFFER(tape, double, task->rows),
+              .scores = ZEROED(tape, double, task->rows),
               .gains = c->gains + fold * task->columns};
     int32_t *rows = BUFFER(tape, int32_t, task->rows);
-    if (!rows)
+    if (!rows || !t.scores)
         return;
-    memset(t.scores, 0, (size_t)task->rows * sizeof(double));
     for (int i = 0; i < task->trees; i++) {
         for (int32_t row = 0; row < task->rows; row++) {
             const double odd = 1 / (1 + exp(-t.scores[row]));

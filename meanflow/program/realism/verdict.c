@@ -7,7 +7,7 @@ static nn_text place_of(const findings *f, const sheet *s, int64_t row)
 {
     enum { MOST_SHOWN = 3 };
     const meanflow_schema *schema = f->schema;
-    const int64_t modelled = schema->column_count - schema->given;
+    const int64_t modelled = meanflow_modelled_columns(schema);
     bool shown[NN_MAX_COLUMNS] = {false};
     for (int count = 0; count < least(modelled, MOST_SHOWN); count++) {
         int64_t best = -1;
@@ -32,7 +32,7 @@ static const char *most_telling_column(const findings *f)
 {
     const meanflow_column *best = f->schema->columns;
     for (const meanflow_column *c = best;
-         c < f->schema->columns + f->schema->column_count - f->schema->given; c++)
+         c < f->schema->columns + meanflow_modelled_columns(f->schema); c++)
         best = f->gains[c->position] > f->gains[best->position] ? c : best;
     return best->name;
 }
@@ -40,7 +40,7 @@ static const char *most_telling_column(const findings *f)
 static int64_t worst_shape(const findings *f)
 {
     int64_t worst = 0;
-    for (int64_t j = 0; j < f->schema->column_count - f->schema->given; j++)
+    for (int64_t j = 0; j < meanflow_modelled_columns(f->schema); j++)
         if (f->shapes[worst].value == 0 ||
             (f->shapes[j].value > 0 &&
              f->shapes[j].value - fmax(f->shapes[j].floor, 0) >
@@ -82,7 +82,7 @@ static double share_impossible(const findings *f, const sheet *s, const meanflow
 static void judge_values(const findings *f, nn_text *faults)
 {
     for (const meanflow_column *c = f->schema->columns;
-         c < f->schema->columns + f->schema->column_count - f->schema->given; c++) {
+         c < f->schema->columns + meanflow_modelled_columns(f->schema); c++) {
         double example = 0;
         const double usual = share_impossible(f, f->test, c, &example),
                      share = share_impossible(f, f->samples, c, &example);

@@ -195,11 +195,11 @@ static ad_tensor tangents_of(const cells *c, ad_tape *tape, const float *charts,
 {
     const cell_space *in = c->in;
     const int64_t tangent_size = in->space.tangent_size;
-    float *tangents = BUFFER(tape, float, count *tangent_size);
+    float *tangents = ZEROED(tape, float, count *tangent_size);
     if (!tangents)
         return ad_fail(tape, "out of memory");
-    memset(tangents, 0, (size_t)(count * tangent_size) * sizeof(float));
     EACH_PART (p, in) {
+        const bool in_basis = has_basis(in, p.index);
         const int64_t size = in->factors[p.index].tangent_size;
         for (int64_t i = 0; i < count; i++) {
             float *v = tangents + i * tangent_size + p.tangent;
@@ -207,9 +207,9 @@ static ad_tensor tangents_of(const cells *c, ad_tape *tape, const float *charts,
             for (int64_t j = 0; j < in->dimensions[p.index]; j++) {
                 const float along =
                     charts ? charts[i * in->size + p.chart + j] : (float)(p.chart + j == axis);
-                if (!has_basis(in, p.index))
+                if (!in_basis)
                     v[j] = along;
-                for (int64_t k = 0; has_basis(in, p.index) && k < size; k++)
+                for (int64_t k = 0; in_basis && k < size; k++)
                     v[k] += along * basis[j * size + k];
             }
         }

@@ -122,8 +122,9 @@ typedef struct {
     meanflow_data data;
     int64_t copies;
     int32_t *options; /* [rows, copies, choices], from malloc */
-    double *rest;     /* of the first copies of the first MOST_HELD rows: the log-density given the
-                         options, with no jump;     from malloc */
+    /* [rows], from malloc: the log-density given the first copy's options, with no jump. It is set
+     * for the first MOST_HELD rows, and only where bins may be tried. */
+    double *rest;
 } chosen_rows;
 
 bool choose_for_rows(chosen_rows *rows, const meanflow_chooser *c, const meanflow_data *data,

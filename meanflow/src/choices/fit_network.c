@@ -171,8 +171,6 @@ bool network_search(meanflow_chooser *c, const network_task *task, double *score
 
 bool network_polish(meanflow_chooser *c, const network_task *task, ad_error *error)
 {
-    if (task->most_steps == 0)
-        return true;
     const nn_optimiser_settings falling = {
         .rate = rate * 0.3, .warmup = task->most_steps / 10, .steps = task->most_steps};
     nn_trainer *trainer = create_trainer(c, task, 0, c->weights, falling, error);

@@ -212,10 +212,9 @@ static void update_cells(void *context, ad_tape *tape, int64_t thread)
     const int64_t size = m->now.in->size, each = 1 + size + size * size;
     const int32_t threads = ad_pool_size(m->pool);
     const int64_t room = (m->now.count / threads + 1) * each;
-    double *sums = BUFFER(tape, double, room);
+    double *sums = ZEROED(tape, double, room);
     if (!sums)
         return;
-    memset(sums, 0, (size_t)room * sizeof(double));
     for (int64_t i = 0; i < m->rows * NEAREST; i++) {
         const int32_t cell = m->shares[i / NEAREST].cell[i % NEAREST];
         const double log_share = m->shares[i / NEAREST].log_share[i % NEAREST];

@@ -2,25 +2,18 @@
 #include "chooser.h"
 #include "normal.h"
 
-static void *zeroed(ad_tape *tape, int64_t count, size_t size)
-{
-    void *memory = ad_tape_buffer(tape, (size_t)count * size);
-    return memory ? memset(memory, 0, (size_t)count * size) : NULL;
-}
-
 bool pieces_create(pieces *p, const meanflow_chooser *c, ad_tape *tape, int64_t count)
 {
-    *p =
-        (pieces){.chooser = c,
-                 .tape = tape,
-                 .count = count,
-                 .points = zeroed(tape, count * c->domain.space.point_size, sizeof(float)),
-                 .given = zeroed(tape, count * c->domain.given, sizeof(float)),
-                 .labels = zeroed(tape, count, sizeof(int32_t)),
-                 .options = zeroed(tape, count * c->choice_count, sizeof(int32_t)),
-                 .offsets = zeroed(tape, count * c->flow_size, sizeof(float)),
-                 .cell_points = zeroed(tape, count * c->cell_space.space.point_size, sizeof(float)),
-                 .log_factors = zeroed(tape, count, sizeof(double))};
+    *p = (pieces){.chooser = c,
+                  .tape = tape,
+                  .count = count,
+                  .points = ZEROED(tape, float, count * c->domain.space.point_size),
+                  .given = ZEROED(tape, float, count * c->domain.given),
+                  .labels = ZEROED(tape, int32_t, count),
+                  .options = ZEROED(tape, int32_t, count * c->choice_count),
+                  .offsets = ZEROED(tape, float, count * c->flow_size),
+                  .cell_points = ZEROED(tape, float, count * c->cell_space.space.point_size),
+                  .log_factors = ZEROED(tape, double, count)};
     return !ad_tape_error(tape);
 }
 
@@ -144,7 +137,7 @@ void enter_cells(const pieces *p, ad_key key, bool with_volume)
     const int64_t size = c->cell_space.size, given = c->cell_space.given;
     const int32_t *cell = cells_of(p);
     double *scratch = BUFFER(p->tape, double, size *size),
-           *volumes = zeroed(p->tape, p->count, sizeof(double));
+           *volumes = ZEROED(p->tape, double, p->count);
     float *charts =
         volumes ? cells_chart(&c->cells, p->tape, p->cell_points, cell, p->count) : NULL;
     for (int64_t row = 0; charts && row < p->count; row++) {

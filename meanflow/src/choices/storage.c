@@ -51,7 +51,9 @@ static bool contents_create(contents *file, const meanflow_chooser *c, ad_error 
     visit_arrays(file, c, DECLARE);
     if (file->layout.count == 0) /* a file cannot be empty */
         nn_declare(&file->layout, nn_named("nothing"), AD_SHAPE(1), (nn_start){0});
-    return nn_initialise(&file->layout, ad_cpu(), AD_F32, ad_seed(0), &file->block, error) &&
+    if (file->layout.failed)
+        return ad_error_set(error, "%s", file->layout.error.message);
+    return ad_block_create(&file->block, ad_cpu(), AD_F32, file->layout.size, error) &&
            (file->values = nn_allocate(file->layout.size, sizeof(float), error));
 }
 

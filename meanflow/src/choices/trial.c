@@ -73,7 +73,7 @@ bool choose_steps(const meanflow_model *flow, const meanflow_data *training,
                     nn_initialise(&flow->parameters, flow->weights.device, flow->weights.dtype, key,
                                   &trial.average, error) &&
                     find_best_step(&trial, training, held, pool, &best_step, error);
-    *steps = best_step > 0 ? least(flow->settings.most_steps, (int64_t)(2 * (double)best_step)) : 1;
+    *steps = best_step > 0 ? least(flow->settings.most_steps, 2 * best_step) : 1;
     ad_block_destroy(&trial.weights);
     ad_block_destroy(&trial.average);
     return ok;

@@ -62,6 +62,8 @@ bool decide_columns(decision *decisions, const nn_table *t, const meanflow_colum
 /* Sets a flat column's margin, offset and scale. A given column gets no atoms, step or bounds. */
 bool fit_margin(meanflow_column *column, const nn_table *t, const decision *asked, bool is_given,
                 ad_error *error);
+/* The index of the atom that has this value; -1 if none has. */
+int64_t atom_of_value(const meanflow_margin *m, double value);
 /* Takes out of the line the steps that atoms occupy, so that no other value rounds to an atom. */
 double close_holes(const meanflow_margin *m, double value);
 /* The bound below (side -1) or above (1), on that closed line. */

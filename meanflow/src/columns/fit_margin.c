@@ -206,11 +206,9 @@ static sorted take_spikes(meanflow_margin *m, sorted v)
         take_all_as_atoms(m, v);
         return v;
     }
-    for (int64_t i = 0; i < v.count; i++) {
-        const int64_t atom = count_below(m->atoms, m->atom_count, v.at[i]);
-        if (atom == m->atom_count || m->atoms[atom] != v.at[i])
+    for (int64_t i = 0; i < v.count; i++)
+        if (atom_of_value(m, v.at[i]) < 0)
             v.at[kept++] = v.at[i];
-    }
     return (sorted){v.at, kept};
 }
 

@@ -117,9 +117,7 @@ static void write_number(nn_text *text, const meanflow_column *column, double va
         nn_append(text, "%s%s", value < 0 ? "-" : "", form->prefix);
         value = fabs(value);
     }
-    const meanflow_margin *m = column->margin;
-    const int64_t atom = m ? count_below(m->atoms, m->atom_count, value) : 0;
-    const bool is_atom = m && atom < m->atom_count && m->atoms[atom] == value;
+    const bool is_atom = column->margin && atom_of_value(column->margin, value) >= 0;
     if (form->decimals > 0 || form->width > 0)
         nn_append(text, "%0*.*f%s", form->width, form->decimals, value + 0.0, form->suffix);
     else

@@ -15,13 +15,13 @@ void column_destroy(meanflow_column *column)
     meanflow_form_destroy(&column->form);
 }
 
-/* Both give -1 if there is no such atom. */
-static int64_t atom_of_value(const meanflow_margin *m, double value)
+int64_t atom_of_value(const meanflow_margin *m, double value)
 {
     const int64_t i = count_below(m->atoms, m->atom_count, value);
     return i < m->atom_count && m->atoms[i] == value ? i : -1;
 }
 
+/* -1 if there is no such atom. */
 static int64_t atom_of_score(const meanflow_margin *m, double score)
 {
     for (int64_t i = 0; i < m->atom_count; i++)
@@ -62,6 +62,12 @@ double meanflow_unround(const meanflow_column *column, double value, double unif
 
 /* ---- The map through the knots ---- */
 
+/* The slope between knots i - 1 and i. */
+static double slope_before(const meanflow_margin *m, int64_t i)
+{
+    return (m->knots[i] - m->knots[i - 1]) / (m->knot_scores[i] - m->knot_scores[i - 1]);
+}
+
 /* What lies beyond the first knot (side -1) or the last (1). */
 typedef struct {
     double knot, score, slope;
@@ -70,18 +76,11 @@ typedef struct {
 
 static tail tail_of(const meanflow_margin *m, int side)
 {
-    const int64_t outer = side < 0 ? 0 : m->knot_count - 1, inner = outer - side;
+    const int64_t outer = side < 0 ? 0 : m->knot_count - 1;
     return (tail){.knot = m->knots[outer],
                   .score = m->knot_scores[outer],
-                  .slope = (m->knots[outer] - m->knots[inner]) /
-                           (m->knot_scores[outer] - m->knot_scores[inner]),
+                  .slope = slope_before(m, side < 0 ? 1 : outer),
                   .room = fabs(closed_bound(m, side) - m->knots[outer])};
-}
-
-/* The slope between knots i - 1 and i. */
-static double slope_before(const meanflow_margin *m, int64_t i)
-{
-    return (m->knots[i] - m->knots[i - 1]) / (m->knot_scores[i] - m->knot_scores[i - 1]);
 }
 
 double score_along(const meanflow_margin *m, double place)

@@ -56,11 +56,10 @@ void meanflow_describe_schema(FILE *stream, const meanflow_schema *schema)
     }
     if (schema->given > 0) {
         fputs("given: ", stream);
-        describe_columns(stream, schema->columns + schema->column_count - schema->given,
+        describe_columns(stream, schema->columns + meanflow_modelled_columns(schema),
                          schema->given);
         fputc('\n', stream);
-        describe_each(stream, schema->columns + schema->column_count - schema->given,
-                      schema->given);
+        describe_each(stream, schema->columns + meanflow_modelled_columns(schema), schema->given);
     }
 }
 
@@ -78,7 +77,7 @@ nn_text meanflow_measure(const meanflow_schema *schema)
             nn_append(&text, "%s", measure);
     }
     bool has_atoms = false;
-    for (int64_t i = 0; i < schema->column_count - schema->given; i++)
+    for (int64_t i = 0; i < meanflow_modelled_columns(schema); i++)
         has_atoms |= schema->columns[i].margin && schema->columns[i].margin->atom_count > 0;
     if (has_atoms)
         nn_append(&text, "; a category or a frequent value counts by its probability");

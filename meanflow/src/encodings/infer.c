@@ -321,7 +321,7 @@ static bool infer(meanflow_schema *schema, const nn_table *table, decision *deci
             (encoding->fit && !encoding->fit(f, table, options, error)))
             return false;
     }
-    return fit_flat(schema->columns + schema->column_count - schema->given, schema->given, table,
+    return fit_flat(schema->columns + meanflow_modelled_columns(schema), schema->given, table,
                     decisions, options, true, error) &&
            list_coordinates(schema, error);
 }

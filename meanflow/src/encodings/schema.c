@@ -92,7 +92,7 @@ bool list_coordinates(meanflow_schema *schema, ad_error *error)
 
 static const meanflow_column *given_columns(const meanflow_schema *schema)
 {
-    return schema->columns + schema->column_count - schema->given;
+    return schema->columns + meanflow_modelled_columns(schema);
 }
 
 /* One for each category, and then one for a gap. */
@@ -106,7 +106,7 @@ bool meanflow_schema_domain(const meanflow_schema *schema, const meanflow_extens
                             ad_error *error)
 {
     int count = 0;
-    int64_t left = schema->column_count - schema->given;
+    int64_t left = meanflow_modelled_columns(schema);
     for (int i = 0; i < schema->factor_count; i++) {
         const placed_factor f = factor_at(schema, i);
         const meanflow_encoding *encoding = f.factor->encoding;

@@ -21,7 +21,7 @@ typedef struct {
 static ad_tensor prepare_given(const drawing *d, ad_tape *tape, int64_t first, int64_t count)
 {
     const meanflow_schema *schema = &d->run->schema;
-    const meanflow_column *columns = schema->columns + schema->column_count - schema->given;
+    const meanflow_column *columns = schema->columns + meanflow_modelled_columns(schema);
     const int64_t size = d->run->model->domain.given;
     float *given = ad_tape_buffer(tape, (size_t)(count * size) * sizeof(float));
     for (int64_t i = 0, fault = 0; given && i < count; i++) {
@@ -127,7 +127,7 @@ static bool warm_up(meanflow_generator *generator, ad_error *error)
     double *given = rows + request.count * size;
     for (int64_t i = 0; i < request.count * schema->given; i++) {
         const meanflow_column *column =
-            &schema->columns[schema->column_count - schema->given + i % schema->given];
+            &schema->columns[meanflow_modelled_columns(schema) + i % schema->given];
         given[i] = meanflow_value_of(column, 0);
     }
     request.given = schema->given > 0 ? given : NULL;

@@ -39,6 +39,12 @@ typedef struct {
         *coordinates; /* for the domain, which borrows them; made from the columns */
 } meanflow_schema;
 
+/* How many columns are not given. They come first in `columns`. */
+static inline int64_t meanflow_modelled_columns(const meanflow_schema *schema)
+{
+    return schema->column_count - schema->given;
+}
+
 /* Accepts a zeroed one. */
 void meanflow_schema_destroy(meanflow_schema *schema);
 /* Whether they encode rows alike, so that their models share coordinates. */
