@@ -184,6 +184,19 @@ TEST(a_survey_without_numbers_is_a_table)
     ck_assert_double_gt(share_where("$0 == \"red,cat\" || $0 == \"blue,\\047=dog\""), 0.97);
 }
 
+static const char *const surveys[] = {"colour;pet\nred;cat, old\ndark blue;dog, old\n",
+                                      "colour\tpet\nred\tcat, old\ndark blue\tdog; old\n",
+                                      "colour,pet\nred,cat\ndark blue,dog; old\n"};
+
+TEST_EACH(words_alone_show_their_delimiter, COUNT(surveys))
+{
+    write_text("data.csv", surveys[_i]);
+    RUNS("for i in $(seq 5); do tail -n 2 data.csv; done >more; cat more >>data.csv; meanflow "
+         "inspect data.csv");
+    ASSERT_CONTAINS(out, "euclidean: colour, pet\n");
+    ASSERT_CONTAINS(out, "colour: categories dark blue, red\n");
+}
+
 /* Four columns that move together, and a place; each cell is missing with a chance of 15%. */
 TEST(every_row_with_gaps_is_used_and_samples_are_complete)
 {

@@ -13,6 +13,7 @@ static const struct {
  * few. */
 typedef struct {
     int64_t columns, numbers;
+    int64_t records; /* that have this width */
     bool has_header;
 } width;
 
@@ -23,26 +24,42 @@ static bool hides_a_delimiter(const char *cell)
 
 static width find_width(const record_list *list, nn_dialect d)
 {
-    int64_t numbers[NN_MAX_COLUMNS + 1] = {0};
+    int64_t numbers[NN_MAX_COLUMNS + 1] = {0}, records[NN_MAX_COLUMNS + 1] = {0};
     bool has_header[NN_MAX_COLUMNS + 1] = {false};
-    width best = {0, INT64_MIN};
+    width best = {.numbers = INT64_MIN};
     for (int64_t i = 0, seen = 0; i < list->count && seen < SAMPLED_RECORDS; i++) {
         const record *r = &list->records[i];
         if (r->comment || r->line < d.header_line ||
             (r->line < d.first_line && r->line != d.header_line))
             continue;
         seen++;
+        records[r->count]++;
         int64_t found = count_cells(list, r, is_number);
         has_header[r->count] |= found == 0 && numbers[r->count] <= 0;
         numbers[r->count] +=
             found - (d.delimiter == ' ' && found > 0 ? count_cells(list, r, hides_a_delimiter) : 0);
         if (numbers[r->count] >= best.numbers || r->count == best.columns)
-            best = (width){r->count, numbers[r->count], has_header[r->count]};
+            best = (width){.columns = r->count,
+                           .numbers = numbers[r->count],
+                           .records = records[r->count],
+                           .has_header = has_header[r->count]};
     }
     return best;
 }
 
-/* The delimiter that yields a header above numbers, or else the most numbers. */
+/* A header above numbers counts most, and then the most numbers. Among words alone it is the most
+ * records of one width, and there a space is only part of a phrase. */
+static bool splits_better(width w, width than, char delimiter)
+{
+    if (w.columns < 2 || w.numbers < 0)
+        return false;
+    if (w.numbers == 0)
+        return delimiter != ' ' && than.numbers == 0 && w.records > than.records;
+    if (than.numbers > 0 && w.has_header != than.has_header)
+        return w.has_header;
+    return w.numbers > than.numbers;
+}
+
 static bool find_delimiter(const char *text, size_t size, nn_dialect *d, ad_error *error)
 {
     nn_dialect tried = *d;
@@ -59,8 +76,7 @@ static bool find_delimiter(const char *text, size_t size, nn_dialect *d, ad_erro
         nn_record_list_destroy(&list);
         if (exhausted)
             return false;
-        bool better = w.has_header != most.has_header ? w.has_header : w.numbers > most.numbers;
-        if (w.columns > 1 && w.numbers > 0 && better) {
+        if (splits_better(w, most, tried.delimiter)) {
             d->delimiter = tried.delimiter;
             most = w;
         }
