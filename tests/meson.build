@@ -15,14 +15,23 @@ support = static_library('support', 'support/support.c', 'support/devices.c', 's
   'support/shell.c',
   include_directories: test_includes, dependencies: test_dependencies)
 
+# So that they meet the warnings and the linter. tests/installed/run builds and runs them as a user would.
+examples = {}
+foreach name : ['custom_op', 'custom_parts', 'derivatives', 'distil', 'drifting', 'embed', 'gpt2', 'masked_diffusion',
+                'moment_matching', 'score_matching', 'sphere', 'spline_flow', 'vae', 'wgan']
+  examples += {name: executable(name, '../docs/examples' / name + '.c', dependencies: dualtape_dep)}
+endforeach
+
 test_environment = {'MEANFLOW': meanflow_program.full_path(), 'WORKLOAD': workload.full_path(),
+  'AD_LIBRARY': ad_library.get_shared_lib().full_path(), 'GPT2': examples['gpt2'].full_path(),
   'TEST_SOURCES': meson.current_source_dir(), 'PYTHONPATH': meson.project_source_root() / 'bench',
   'LSAN_OPTIONS': 'print_suppressions=0:suppressions=' + meson.current_source_dir() / 'support/leaks.txt'}
 count_allocations = ['-Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=aligned_alloc']
 
 test_programs = {}
 foreach name : ['ad/ops', 'ad/values', 'ad/modes', 'ad/tape', 'ad/blocks', 'ad/accuracy',
-                'ad/mistakes', 'ad/scopes', 'nn/layers', 'nn/files', 'nn/trainer', 'nn/settings',
+                'ad/mistakes', 'ad/scopes', 'ad/edges', 'ad/debugging', 'nn/layers',
+                'nn/building', 'nn/foreign',                'nn/files', 'nn/trainer', 'nn/settings',
                 'manifold/properties', 'manifold/cases', 'meanflow/objectives', 'meanflow/trainer',
                 'meanflow/parts', 'meanflow/metrics', 'meanflow/golden', 'meanflow/generator',
                 'meanflow/margins', 'meanflow/choices', 'program/mixed', 'program/verdicts',
@@ -40,7 +49,7 @@ if nvcc.found()
   subdir('cuda')
 endif
 
-test('peers', find_program('peers/run'), timeout: 900, depends: [meanflow_program, workload],
+test('peers', find_program('peers/run'), timeout: 900, depends: [meanflow_program, workload, examples['gpt2']],
   env: test_environment)
 
 # Without -Dfuzz=true they are only compiled.
@@ -49,9 +58,4 @@ foreach reader : ['data', 'safetensors', 'settings']
     target_type: get_option('fuzz') ? 'executable' : 'static_library',
     link_args: get_option('fuzz') ? ['-fsanitize=fuzzer'] : [], link_with: static_modules,
     include_directories: test_includes, dependencies: test_dependencies)
-endforeach
-
-# So that they meet the warnings and the linter. tests/installed/run builds and runs them as a user would.
-foreach name : ['custom_op', 'custom_parts', 'derivatives', 'distil', 'embed', 'moment_matching', 'sphere', 'vae', 'wgan']
-  executable(name, '../docs/examples' / name + '.c', dependencies: dualtape_dep)
 endforeach

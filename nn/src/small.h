@@ -19,4 +19,7 @@ static inline bool same(const char *a, const char *b)
     return a && b && strcmp(a, b) == 0;
 }
 
+/* Whether the name matches one of these shell patterns, separated by '|'. NULL matches none. */
+bool nn_is_named(const char *patterns, const char *name);
+
 #endif

@@ -64,23 +64,145 @@ TEST(perturbations_are_never_confused)
     ad_jvp_end(jvp);
     ASSERT_VALUES(ad_grad(ad_mul(x, inner), x, AD_OFF_TAPE), 0, 1);
 
-    ad_jvp_begin(tape, AD_ON_TAPE);
-    ad_jvp_begin(tape, AD_ON_TAPE);
-    ASSERT_TAPE_ERROR("cannot nest");
+    /* The same in forward mode alone. Confusing the two would give 2. */
+    const ad_jvp outer = ad_jvp_begin(tape, AD_OFF_TAPE);
+    x = ad_dual(NUMBER(1), NUMBER(1));
+    jvp = ad_jvp_begin(tape, AD_OFF_TAPE);
+    inner = ad_tangent(ad_add(x, ad_dual(NUMBER(1), NUMBER(1))));
+    ad_jvp_end(jvp);
+    ASSERT_VALUES(ad_tangent(ad_mul(x, inner)), 0, 1);
+
+    /* A tensor of an ended perturbation does not move in the next one at its level. */
+    jvp = ad_jvp_begin(tape, AD_OFF_TAPE);
+    ad_tensor old = ad_mul(x, ad_dual(NUMBER(3), NUMBER(1)));
+    ad_jvp_end(jvp);
+    jvp = ad_jvp_begin(tape, AD_OFF_TAPE);
+    ASSERT_VALUES(ad_tangent(ad_square(old)), 0, 0);
+    ad_jvp_end(jvp);
+    ASSERT_VALUES(ad_tangent(old), 0, 3);
+
+    ad_jvp_begin(tape, AD_OFF_TAPE);
+    ad_jvp_end(outer);
+    ASSERT_TAPE_ERROR("began later is still open");
+    for (int i = 0; i <= AD_MAX_PERTURBATIONS; i++)
+        ad_jvp_begin(tape, AD_OFF_TAPE);
+    ASSERT_TAPE_ERROR("is an ad_jvp_end missing?");
 
     ad_jvp_begin(tape, AD_ON_TAPE);
     x = ad_dual(NUMBER(1), NUMBER(1));
     ad_tangent(ad_mul(x, ad_tangent(ad_add(x, ad_dual(NUMBER(1), NUMBER(1))))));
-    ASSERT_TAPE_ERROR("cannot nest");
+    ASSERT_TAPE_ERROR("a tangent of this same perturbation");
 
     ad_jvp_begin(tape, AD_ON_TAPE);
     x = ad_variable(NUMBER(1));
     ad_tensor moving = ad_dual(x, NUMBER(1));
     ad_tangent(ad_grad(ad_tangent(ad_mul(ad_mul(moving, moving), moving)), x, AD_ON_TAPE));
-    ASSERT_TAPE_ERROR("cannot nest");
+    ASSERT_TAPE_ERROR("a tangent of this same perturbation");
 
     ad_dual(NUMBER(1), NUMBER(1));
     ASSERT_TAPE_ERROR("between ad_jvp_begin and ad_jvp_end");
+}
+
+/* Derivative `order` of exp(2 x), through a scope and a release. */
+static ad_tensor grow(const ad_tensor *x, const void *context)
+{
+    (void)context;
+    const ad_mark mark = ad_tape_mark(tape);
+    ad_tensor y = ad_exp(*x);
+    ad_tape_release(mark, &y, 1);
+    return ad_linear(y, y, AD_NONE, AD_IDENTITY);
+}
+
+static ad_tensor nested(ad_tensor x, int order)
+{
+    if (order == 0)
+        return ad_run_scope(&(ad_scope){.function = grow}, &x, 1);
+    const ad_jvp jvp = ad_jvp_begin(tape, order % 2 ? AD_OFF_TAPE : AD_ON_TAPE);
+    ad_tensor slope = ad_tangent(nested(ad_dual(x, ROW(1)), order - 1));
+    ad_jvp_end(jvp);
+    return slope;
+}
+
+TEST_EACH(forward_mode_nests_to_its_limit, AD_MAX_PERTURBATIONS + 1)
+{
+    ASSERT_VALUES(nested(ROW(0.5), _i), 1e-12, pow(2, _i) * exp(1));
+}
+
+TEST(a_fused_kernel_does_not_drop_the_motion_of_a_direction)
+{
+    /* The inner tangent is 3 s, and only its direction moves in the outer perturbation. */
+    const ad_jvp outer = ad_jvp_begin(tape, AD_OFF_TAPE);
+    ad_tensor s = ad_dual(ROW(2), ROW(1));
+    const ad_jvp inner = ad_jvp_begin(tape, AD_OFF_TAPE);
+    ad_tensor slope = ad_tangent(ad_linear(ad_dual(ROW(5), s), ROW(3), AD_NONE, AD_IDENTITY));
+    ad_jvp_end(inner);
+    ASSERT_VALUES(ad_tangent(slope), 0, 3);
+    ad_jvp_end(outer);
+}
+
+/* (a^2 b, a b^3) of each row (a, b). */
+static ad_tensor monomials(const ad_tensor *x, const void *context)
+{
+    (void)context;
+    ad_tensor ab[2];
+    ad_split(*x, -1, 2, ab);
+    return ad_concat(
+        (ad_tensor[]){ad_mul(ad_square(ab[0]), ab[1]), ad_mul(ab[0], ad_pow(ab[1], 3))}, 2, -1);
+}
+
+static ad_tensor first_monomial(const ad_tensor *x, const void *context)
+{
+    return ad_squeeze(ad_slice(monomials(x, context), -1, 0, 1), -1);
+}
+
+TEST_EACH(whole_derivatives_match_their_closed_forms, 2)
+{
+    ad_tensor rows = MATRIX(2, 1, 2, 3, -1), one = VECTOR(1, 2);
+    ASSERT_VALUES(ad_jacobian(monomials, NULL, rows, 1, _i), 0, 4, 1, 8, 12, -6, 9, -1, 9);
+    ASSERT_VALUES(ad_jacobian(first_monomial, NULL, rows, 0, _i), 0, 4, 1, 0, 0, 0, 0, -6, 9);
+    ASSERT_VALUES(ad_hessian(first_monomial, NULL, rows, 1, _i), 0, 4, 2, 2, 0, -2, 6, 6, 0);
+    ad_tensor hessian = ad_hessian(monomials, NULL, one, 0, _i);
+    ck_assert(ad_shape_equal(ad_shape_of(hessian), AD_SHAPE(2, 2, 2)));
+    ASSERT_VALUES(hessian, 0, 4, 2, 2, 0, 0, 12, 12, 12);
+    ASSERT_VALUES(ad_divergence(monomials, NULL, rows, 1, _i), 0, 16, 3);
+    ASSERT_VALUES(ad_laplacian(monomials, NULL, rows, 1, _i), 0, 4, 12, -2, -18);
+
+    ad_divergence(first_monomial, NULL, rows, 1, _i);
+    ASSERT_TAPE_ERROR("must keep the shape");
+    ad_jacobian(first_monomial, NULL, VECTOR(1, 2), 1, _i);
+    ASSERT_TAPE_ERROR("lacks its 1 batch axes");
+}
+
+TEST(a_gradient_into_an_off_tape_trace_names_the_fix)
+{
+    ad_tensor x = ad_variable(VECTOR(1, 2));
+    ad_grad(ad_divergence(monomials, NULL, x, 0, AD_OFF_TAPE), x, AD_OFF_TAPE);
+    ASSERT_TAPE_ERROR("compute it with AD_ON_TAPE");
+}
+
+static ad_tensor rounded(const ad_tensor *in, const void *factor)
+{
+    return factor ? ad_mul(in[0], *(const ad_tensor *)factor) : ad_round(in[0]);
+}
+
+static ad_tensor straight_through(const ad_tensor *in, ad_tensor y, const ad_tensor *d,
+                                  const void *context)
+{
+    (void)in, (void)y, (void)context;
+    return d[0];
+}
+
+TEST(a_function_can_have_a_rule_of_its_own)
+{
+    ad_custom_rule rule = {.name = "rounding", .function = rounded, .jvp = straight_through};
+    ad_tensor x = ad_variable(VECTOR(0.4, 1.7));
+    ad_tensor y = ad_with_rule(&rule, (ad_tensor[]){x, ad_cast(x, AD_I32)}, 2);
+    ASSERT_VALUES(y, 0, 0, 2);
+    ASSERT_VALUES(ad_grad(ad_dot(y, y), x, AD_OFF_TAPE), 0, 0, 4);
+
+    rule.context = &x;
+    ad_with_rule(&rule, &x, 1);
+    ASSERT_TAPE_ERROR("in rounding: the function reads a variable");
 }
 
 TEST(hessian_vector_product)

@@ -1,6 +1,6 @@
 /* One list of cases drives every check of every op. */
 #include "device.h"
-#include "support.h"
+#include "op_cases.h"
 
 typedef enum { ANY, POSITIVE, UNIT } domain;
 
@@ -10,131 +10,6 @@ typedef struct {
     domain domain;
     ad_shape shapes[4]; /* rank -1 ends the list */
 } op_case;
-
-static ad_tensor indices(ad_tensor like)
-{
-    return ad_from(ad_tape_of(like), AD_I32, AD_SHAPE(2, 2), (int32_t[]){2, 0, 2, 3});
-}
-
-static void cube_value(const ad_call *call)
-{
-    for (int64_t i = 0; i < ad_shape_count(call->result.shape); i++)
-        ad_set_element(&call->result, i, pow(ad_element(call->operand[0], i), 3));
-}
-
-static ad_tensor cube_rule(const ad_call *call, int input, ad_tensor d)
-{
-    return ad_mul(d, ad_scale(ad_square(call->in[input]), 3));
-}
-
-static const ad_op cube = {"cube", .value = cube_value, .jvp = cube_rule, .vjp = cube_rule};
-
-static ad_tensor tangent_of_silu(ad_tensor x)
-{
-    return ad_grad(ad_sum_all(ad_activate(x, AD_SILU)), x, AD_ON_TAPE);
-}
-
-#define S AD_SHAPE
-#define A in[0]
-#define B in[1]
-#define C in[2]
-
-// clang-format off
-#define CASES(X) \
-    X(add, ad_add(A, B), ANY, S(3, 1, 5), S(4, 1)) \
-    X(sub, ad_sub(A, B), ANY, AD_SCALAR, S(7)) \
-    X(mul, ad_mul(A, B), ANY, S(2, 1, 3, 1, 2, 1), S(3, 1, 2, 1, 3)) \
-    X(mul_wide, ad_mul(A, B), ANY, S(3, 1100), S(3, 1)) \
-    X(mul_by_itself, ad_mul(A, A), ANY, S(5)) \
-    X(mul_empty, ad_mul(A, B), ANY, S(0, 3), S(3)) \
-    X(div, ad_div(A, B), POSITIVE, S(3, 1), S(3, 9)) \
-    X(mul_add, ad_mul_add(A, B, C), ANY, S(2, 3), S(3), S(4, 1, 1)) \
-    X(affine, ad_affine(A, -1.5, 2), ANY, S(19)) \
-    X(square, ad_square(A), ANY, S(19)) \
-    X(sqrt, ad_sqrt(A), POSITIVE, S(19)) \
-    X(pow, ad_pow(A, -1.7), POSITIVE, S(19)) \
-    X(pow_whole, ad_pow(A, 1), ANY, S(19)) \
-    X(exp, ad_exp(A), ANY, S(19)) \
-    X(log, ad_log(A), POSITIVE, S(19)) \
-    X(log1p, ad_log1p(A), UNIT, S(19)) \
-    X(erfc, ad_erfc(A), ANY, S(19)) \
-    X(sin, ad_sin(A), ANY, S(19)) \
-    X(cos, ad_cos(A), ANY, S(19)) \
-    X(cos_sqrt, ad_cos_sqrt(ad_square(A)), ANY, S(19)) \
-    X(sinc_sqrt, ad_sinc_sqrt(ad_square(ad_scale(A, 2))), ANY, S(39)) \
-    X(asin, ad_asin(A), UNIT, S(19)) \
-    X(atan2, ad_atan2(A, B), ANY, S(19), S(2, 19)) \
-    X(tanh, ad_tanh(A), ANY, S(19)) \
-    X(erf, ad_erf(A), ANY, S(19)) \
-    X(sigmoid, ad_sigmoid(A), ANY, S(19)) \
-    X(abs, ad_abs(A), ANY, S(19)) \
-    X(wrap, ad_wrap(A, 0.7), ANY, S(19)) \
-    X(relu, ad_activate(A, AD_RELU), ANY, S(19)) \
-    X(silu, ad_activate(A, AD_SILU), ANY, S(19)) \
-    X(silu_slope, tangent_of_silu(ad_variable(A)), ANY, S(19)) \
-    X(gelu, ad_activate(A, AD_GELU), ANY, S(19)) \
-    X(gelu_erf, ad_gelu_erf(A), ANY, S(19)) \
-    X(floor, ad_mul(ad_floor(A), A), ANY, S(19)) \
-    X(where, ad_where(ad_less(A, B), ad_sin(A), C), ANY, S(4, 5), S(5), S(4, 1)) \
-    X(where_below, ad_where(ad_below(A, 0.2), B, ad_equal(A, A)), ANY, S(4, 5), AD_SCALAR) \
-    X(clamp, ad_clamp(A, -0.5, 0.8), ANY, S(19)) \
-    X(maximum, ad_maximum(A, B), ANY, S(4, 5), S(5)) \
-    X(minimum, ad_minimum(A, B), ANY, S(4, 1), S(5)) \
-    X(sum_first, ad_sum(A, 0), ANY, S(3, 300)) \
-    X(sum_last, ad_sum(A, -1), ANY, S(3, 37)) \
-    X(sum_long, ad_sum(A, 1), UNIT, S(2, 5000, 3)) \
-    X(sum_empty, ad_sum(A, 0), ANY, S(0, 3)) \
-    X(mean, ad_mean(A, 1), ANY, S(2, 3, 5)) \
-    X(max, ad_max(A, 1), ANY, S(2, 3, 5)) \
-    X(logsumexp, ad_logsumexp(A, 0), ANY, S(4, 3)) \
-    X(dot, ad_dot(A, B), ANY, S(4, 3), S(3)) \
-    X(mean_all, ad_mean_all(A), ANY, S(2, 3, 5)) \
-    X(sum_to, ad_sum_to(A, S(3, 1, 2, 1)), ANY, S(2, 3, 4, 2, 3)) \
-    X(reshape, ad_reshape(A, S(-1, 2)), ANY, S(2, 3, 5)) \
-    X(broadcast, ad_broadcast(A, S(2, 3, 9)), ANY, S(3, 1)) \
-    X(permute, ad_permute(A, (int[]){2, 0, -2}), ANY, S(2, 3, 5)) \
-    X(transpose, ad_transpose(A, 0, -1), ANY, S(9, 1, 11)) \
-    X(slice, ad_slice(A, 1, 1, 2), ANY, S(2, 4, 9)) \
-    X(slice_one, ad_slice(A, -1, 2, 1), ANY, S(5, 3)) \
-    X(pad, ad_pad(A, -2, 1, 2), ANY, S(2, 3, 2)) \
-    X(concat, ad_concat((ad_tensor[]){A, B, AD_NONE, A, C, B, A}, 7, -1), ANY, S(3, 2), S(3, 1), S(3, 9)) \
-    X(gather, ad_gather(A, indices(A)), ANY, S(5, 3)) \
-    X(scatter_add, ad_scatter_add(A, indices(A), 5), ANY, S(2, 2, 3)) \
-    X(matmul, ad_matmul(A, B), ANY, S(7, 5), S(5, 19)) \
-    X(matmul_tall, ad_matmul(A, B), ANY, S(2, 3, 5), S(5, 1)) \
-    X(matmul_deep, ad_matmul(A, B), UNIT, S(14, 270), S(270, 9)) \
-    X(matmul_in_halves, ad_matmul(A, B), UNIT, S(2, 8201), S(8201, 3)) \
-    X(matmul_batched, ad_matmul(A, B), ANY, S(2, 1, 3, 4), S(3, 4, 5)) \
-    X(matmul_empty, ad_matmul(A, B), ANY, S(3, 0), S(0, 2)) \
-    X(linear, ad_linear(A, B, C, AD_IDENTITY), ANY, S(2, 3, 5), S(5, 9), S(9)) \
-    X(linear_relu, ad_linear(A, B, AD_NONE, AD_RELU), ANY, S(5), S(5, 9)) \
-    X(linear_silu, ad_linear(A, B, C, AD_SILU), ANY, S(13, 5), S(5, 17), S(17)) \
-    X(linear_gelu, ad_linear(A, B, C, AD_GELU), ANY, S(3, 5), S(5, 9), S(9)) \
-    X(linear_shared, ad_add(ad_linear(A, A, B, AD_SILU), ad_linear(A, A, B, AD_GELU)), ANY, S(3, 3), S(3)) \
-    X(softmax, ad_softmax(A), ANY, S(2, 3, 11)) \
-    X(softmax_shared, ad_mul(ad_softmax(A), ad_softmax(A)), ANY, S(2, 5)) \
-    X(softmax_peaked, ad_add(ad_softmax(ad_scale(A, 4)), ad_log_softmax(ad_scale(A, 4))), ANY, S(6, 3)) \
-    X(max_long, ad_max(A, -1), ANY, S(2, 77)) \
-    X(log_softmax, ad_log_softmax(A), ANY, S(3, 11)) \
-    X(layer_norm, ad_layer_norm(A, AD_NONE, AD_NONE, 1e-3), ANY, S(3, 11)) \
-    X(layer_norm_affine, ad_layer_norm(A, B, C, 1e-3), ANY, S(2, 3, 11), S(11), S(11)) \
-    X(layer_norm_modulated, ad_layer_norm(A, B, C, 1e-3), ANY, S(2, 3, 11), S(2, 1, 11), S(2, 1, 11)) \
-    X(layer_norm_by_token, ad_layer_norm(A, B, C, 1e-3), ANY, S(3, 3, 5), S(3, 5), AD_SCALAR) \
-    X(layer_norm_shared, ad_layer_norm(A, A, A, 1e-3), ANY, S(3, 5)) \
-    X(rms_norm, ad_add(ad_rms_norm(A, B, 1e-3), ad_rms_norm(A, B, 1)), ANY, S(3, 11), S(11)) \
-    X(group_norm, ad_group_norm(A, 2, 1e-3), ANY, S(2, 3, 2, 6)) \
-    X(attention, ad_attention(A, B, C, 2), ANY, S(2, 3, 6), S(2, 5, 6), S(2, 5, 6)) \
-    X(self_attention, ad_attention(A, A, A, 3), ANY, S(1, 7, 9)) \
-    X(convolve, ad_convolve(A, B, 1, 1), ANY, S(2, 4, 5, 3), S(3, 3, 3, 2)) \
-    X(convolve_strided, ad_convolve(A, B, 2, 1), ANY, S(2, 6, 5, 8), S(3, 3, 8, 16)) \
-    X(convolve_pointwise, ad_convolve(A, B, 1, 0), ANY, S(1, 2, 3, 5), S(1, 1, 5, 3)) \
-    X(upsample, ad_upsample(A, 2), ANY, S(2, 2, 3, 2)) \
-    X(downsample, ad_downsample(A, 2), ANY, S(2, 4, 6, 3)) \
-    X(patchify, ad_patchify(A, 2), ANY, S(2, 4, 6, 3)) \
-    X(unpatchify, ad_unpatchify(A, 2, 4, 6), ANY, S(2, 6, 12)) \
-    X(dropout, ad_dropout(A, ad_seed(1), 0.4), ANY, S(4, 5)) \
-    X(custom, ad_apply(&cube, in, 1, NULL, 0), ANY, S(4, 5))
-// clang-format on
 
 #define DEFINE_FUNCTION(name, expression, ...)                             \
     static ad_tensor name##_case(const ad_tensor *in, const void *context) \
@@ -233,6 +108,99 @@ TEST_EACH(products_of_random_shapes_match_float64, AD_AVX512 + 1)
     ad_tape_destroy(own);
 }
 
+static ad_attention_options long_options;
+
+static ad_tensor long_attention(const ad_tensor *in, const void *masked)
+{
+    (void)masked;
+    ad_attention_options options = long_options;
+    if (options.scale > 0)
+        options.mask = mask_for(A, B);
+    return ad_attention_with(A, B, C, options);
+}
+
+/* These are too long for one tile. */
+TEST_EACH(attention_in_tiles_matches_its_definition, 3)
+{
+    const ad_attention_options options[] = {{.heads = 2},
+                                            {.heads = 2, .causal = true, .first_query = 5},
+                                            {.heads = 2, .causal = true, .scale = 0.4}};
+    long_options = options[_i];
+    const op_case op = {
+        "attention", long_attention, ANY, {S(2, 270, 4), S(2, 301, 4), S(2, 301, 6), {.rank = -1}}};
+    ad_tensor expected = everything(&op, tape, AD_F64, AD_ON_TAPE);
+    ad_tape *own = ad_tape_create(other_device(), NULL);
+    ASSERT_CLOSE(everything(&op, own, AD_F64, AD_OFF_TAPE), expected, 1e-13 * largest(expected));
+    ASSERT_CLOSE(everything(&op, own, AD_F32, AD_OFF_TAPE), expected, 5e-6 * largest(expected));
+    ad_tape_destroy(own);
+}
+
+static struct {
+    ad_window window;
+    int64_t groups;
+    bool transposed;
+} convolution;
+
+static ad_tensor any_convolution(const ad_tensor *in, const void *context)
+{
+    (void)context;
+    return (convolution.transposed ? ad_convolve_transposed : ad_convolve_with)(
+        A, B, convolution.window, convolution.groups);
+}
+
+TEST(convolutions_of_random_shapes_match_float64)
+{
+    ad_tape *own = ad_tape_create(other_device(), NULL);
+    for (uint64_t trial = 0; trial < 60; trial++) {
+        int64_t row = 0, size[2], side[2];
+#define UP_TO(most) (1 + ad_random_index(ad_seed(trial), row++, most))
+        ad_window *w = &convolution.window;
+        for (int i = 0; i < 2; i++) {
+            size[i] = UP_TO(4);
+            w->stride[i] = UP_TO(3);
+            w->dilation[i] = UP_TO(2);
+            w->padding[i] = UP_TO(4) - 1;
+            w->extra[i] = UP_TO(w->stride[i] + 2 * w->padding[i]) - 1 - w->padding[i];
+            side[i] = 9 + UP_TO(4);
+        }
+        convolution.groups = UP_TO(3);
+        convolution.transposed = trial % 2;
+        const int64_t unit = trial % 3 == 0 ? 8 : 1, in = unit * UP_TO(3),
+                      out = unit * UP_TO(3) * convolution.groups;
+        const op_case op = {
+            "convolve",
+            any_convolution,
+            UNIT,
+            {S(2, side[0], side[1], convolution.transposed ? out : in * convolution.groups),
+             S(size[0], size[1], in, out),
+             {.rank = -1}}};
+        ad_tensor expected = everything(&op, tape, AD_F64, AD_OFF_TAPE);
+        ASSERT_CLOSE(everything(&op, own, AD_F32, AD_OFF_TAPE), expected, 3e-6 * largest(expected));
+        ad_tape_reset(tape);
+        ad_tape_reset(own);
+    }
+    ad_tape_destroy(own);
+}
+
+TEST_EACH(int32_arithmetic_is_exact_and_wraps, AD_AVX512 + 2)
+{
+    ad_tape *own = ad_tape_create(_i > AD_AVX512 ? other_device() : ad_cpu_with(_i), NULL);
+    /* As float32, these bits are NaNs, subnormal numbers and -0. */
+    const int32_t left[] = {INT32_MAX, INT32_MIN, -7, 7, 0x7F800001}, right[] = {1, -1, 2, -2, 3};
+    ad_tensor a = ad_from(own, AD_I32, S(5), left), b = ad_from(own, AD_I32, S(5), right);
+    ASSERT_VALUES(ad_add(a, b), 0, INT32_MIN, INT32_MAX, -5, 5, 0x7F800004);
+    ASSERT_VALUES(ad_mul(a, b), 0, INT32_MAX, INT32_MIN, -14, -14, 0x7E800003);
+    ASSERT_VALUES(ad_floor_divide(a, b), 0, INT32_MAX, INT32_MIN, -4, -4, 713031680);
+    ASSERT_VALUES(ad_remainder(a, b), 0, 0, 0, 1, -1, 1);
+    ASSERT_VALUES(ad_where(ad_less(a, b), b, a), 0, INT32_MAX, -1, 2, 7, 0x7F800001);
+    ASSERT_VALUES(ad_where(a, ad_cast(b, AD_F32), ad_full(own, AD_F32, S(1), 9)), 0, 1, -1, 2, -2,
+                  3);
+    ASSERT_VALUES(ad_flip(ad_clamp(a, -3.5, INFINITY), 0), 0, 0x7F800001, 7, -3, -3, INT32_MAX);
+    ASSERT_VALUES(ad_cumsum(ad_affine(b, 2, 1), 0), 0, 3, 2, 7, 4, 11);
+    ASSERT_VALUES(ad_min(a, 0), 0, INT32_MIN);
+    ad_tape_destroy(own);
+}
+
 TEST(a_bad_index_gives_no_number)
 {
     ad_tape *own = ad_tape_create(other_device(), NULL);
@@ -278,5 +246,5 @@ TEST(the_checker_catches_wrong_rules)
     op.jvp = op.vjp = frozen_rule;
     ASSERT_REFUSED(ad_check_gradients(&check, &error), "derivative of the gradient");
     op.vjp = cube_rule;
-    ASSERT_REFUSED(ad_check_gradients(&check, &error), "gradient of the tangent");
+    ASSERT_REFUSED(ad_check_gradients(&check, &error), "derivative of the tangent");
 }

@@ -13,7 +13,7 @@ TEST(the_first_error_survives_later_ops)
 TEST(misuse_is_named)
 {
 #define REFUSES(expression, message) ((void)(expression), ASSERT_TAPE_ERROR(message))
-    REFUSES(ad_add(NUMBER(1), ad_cast(NUMBER(1), AD_F32)), "one floating-point type");
+    REFUSES(ad_add(NUMBER(1), ad_cast(NUMBER(1), AD_F32)), "share one type");
     REFUSES(ad_add(NUMBER(1), AD_NONE), "input 2 is AD_NONE");
     REFUSES(ad_matmul(ROW(1, 2), ROW(1, 2)), "matmul(float64[1, 2], float64[1, 2])");
     REFUSES(ad_linear(ROW(1, 2), ROW(1, 2), AD_NONE, AD_SILU),

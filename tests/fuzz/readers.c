@@ -52,8 +52,15 @@ void safetensors(const unsigned char *bytes, size_t size)
     nn_archive *archive = nn_archive_open(as_file(bytes, size).text, &error);
     if (archive && ad_block_create(&block, ad_cpu(), AD_F32, parameters.size, &error)) {
         nn_archive_read(archive, &parameters, (nn_group){nn_archive_note(archive), block}, &error);
+        nn_archive_import(archive, &parameters, block, &(nn_import){.not_stored = "*"}, &error);
         ad_block_destroy(&block);
     }
+    ad_tape *tape = ad_tape_create(ad_cpu(), NULL);
+    for (int i = 0; archive && i < nn_archive_count(archive); i++) {
+        nn_archive_tensor(archive, tape, nn_archive_entry(archive, i)->name);
+        ad_tape_reset(tape);
+    }
+    ad_tape_destroy(tape);
     nn_archive_close(archive);
     nn_parameters_destroy(&parameters);
 }

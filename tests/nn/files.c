@@ -46,7 +46,8 @@ TEST_EACH(weights_come_back_in_either_type, 2)
                    "w.safetensors: it has no tensor other.layer.weight");
     ASSERT_REFUSED(load("absent", ""), "absent: No such file");
     parameters.entries[0].parameter.shape = AD_SHAPE(2, 3);
-    ASSERT_REFUSED(load("w.safetensors", "live."), "is not float32[2, 3]");
+    ASSERT_REFUSED(load("w.safetensors", "live."),
+                   "is [3, 2], which does not fit layer.weight, of [2, 3]");
     finish();
 }
 

@@ -171,3 +171,37 @@ TEST(a_parameter_or_objective_that_is_left_out_is_refused)
     ASSERT_REFUSED(nn_trainer_create(&training, &error), "no group is moved by objectives[1]");
     nn_parameters_destroy(&t.parameters);
 }
+
+/* The gradient of this length is NaN where the weight is 1, as it is at the start. */
+static nn_loss unsafe_length(const nn_batch *batch)
+{
+    const toy *t = batch->context;
+    ad_label_begin(batch->tape, "length");
+    ad_tensor length = ad_sqrt(ad_square(ad_shift(nn_get(batch->weights, t->weight), -1)));
+    ad_label_end(batch->tape);
+    return (nn_loss){.rows = ad_add(length, noise(batch))};
+}
+
+static nn_loss overflowing(const nn_batch *batch)
+{
+    return (nn_loss){.rows = ad_exp(ad_shift(regression(batch).rows, 100))};
+}
+
+TEST_EACH(giving_up_names_the_op_that_is_to_blame, 2)
+{
+    toy t = declared();
+    const nn_training training = {.parameters = &t.parameters,
+                                  .objectives = {{.function = _i ? overflowing : unsafe_length}},
+                                  .groups = {{.optimiser = {.rate = 0.1}}},
+                                  .context = &t,
+                                  .steps = 100,
+                                  .batch = 2};
+    nn_trainer *trainer = nn_trainer_create(&training, &error);
+    ASSERT_REFUSED(nn_trainer_run(trainer, &(nn_loop){0}, &error), "training diverged");
+    ASSERT_CONTAINS(error.message, _i ? "exp(float32[" : "in length: ");
+    ASSERT_CONTAINS(error.message, _i ? "its value has the first infinity"
+                                      : "while taking the gradient of square");
+    ck_assert(nn_trainer_diverged(trainer));
+    nn_trainer_destroy(trainer);
+    nn_parameters_destroy(&t.parameters);
+}

@@ -10,6 +10,7 @@
 #include <dualtape/ad/adamw.h>
 #include <dualtape/ad/block.h>
 #include <dualtape/ad/custom.h>
+#include <dualtape/ad/debug.h>
 #include <dualtape/ad/derivatives.h>
 #include <dualtape/ad/ops.h>
 #include <dualtape/ad/profile.h>

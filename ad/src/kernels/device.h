@@ -43,9 +43,10 @@ typedef struct {
     void *to;
 } ad_convert_task;
 
-/* [outer, length, inner] -> [outer, inner]. A sum is multiplied by `scale` before it is rounded. */
+/* [outer, length, inner] -> [outer, inner]. A sum is multiplied by `scale` before it is rounded.
+ * Running sums keep the shape. */
 typedef struct {
-    enum { AD_REDUCE_SUM, AD_REDUCE_MAX } kind;
+    enum { AD_REDUCE_SUM, AD_REDUCE_MAX, AD_REDUCE_RUNNING_SUM } kind;
     int64_t outer, length, inner;
     double scale;
     const void *in;
@@ -68,19 +69,21 @@ typedef struct {
     bool accumulate;
 } ad_product_task;
 
-/* Ties images [batch, height, width, in], filters [size, size, in, out] and their convolution
- * [batch, out_height, out_width, out]. Each of the three is computed from the other two: `result`
- * as the convolution, the others as its gradients. */
+/* Ties images [batch, height, width, in], filters [size, size, in / groups, out] and their
+ * convolution [batch, out_height, out_width, out]. Each of the three is computed from the other
+ * two: `result` as the convolution, the others as its gradients. */
 typedef struct {
     enum { AD_CONVOLVE_IMAGES, AD_CONVOLVE_FILTERS, AD_CONVOLVE_RESULT } wanted;
-    int64_t batch, height, width, in, out_height, out_width, out, size, stride, padding;
+    int64_t batch, height, width, in, out_height, out_width, out, groups;
+    int64_t size[2], stride[2], dilation[2], before[2], after[2]; /* down, and across */
     void *images, *filters, *result;
 } ad_convolve_task;
 
-/* rows[i] = table[indices[i]], or table[indices[i]] += rows[i]. */
+/* rows[b, i] = table[b, indices[b, i]], or table[b, indices[b, i]] += rows[b, i], for a table
+ * [batches, table_rows, width]. Looking up moves bits only. */
 typedef struct {
     bool scatter;
-    int64_t count, table_rows, width;
+    int64_t batches, count, table_rows, width;
     const int32_t *indices;
     void *table, *rows;
 } ad_index_task;
@@ -115,7 +118,11 @@ typedef struct {
     double scale;
     const void *x, *dx;
     void *y, *dy;
-    bool logarithm; /* y is the softmax's logarithm, and the scale is 1 */
+    bool logarithm;    /* y is the softmax's logarithm, and the scale is 1 */
+    bool allows_empty; /* a row of only -infinity gives zeros */
+    /* If `queries` is above 0, row i has only first_visible + i % queries columns, and zeros after.
+     */
+    int64_t queries, first_visible;
 } ad_softmax_task;
 
 /* A row of gains or biases that `span` consecutive rows share. `value` may be NULL. */

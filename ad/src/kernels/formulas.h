@@ -21,6 +21,18 @@
     F(EXP,        1, real_exp(a))                           \
     F(LOG,        1, REAL_MATH(log)(a))                     \
     F(LOG1P,      1, REAL_MATH(log1p)(a))                   \
+    F(EXPM1,      1, REAL_MATH(expm1)(a))                   \
+    F(SOFTPLUS,   1, real_softplus(a))                      \
+    F(LGAMMA,     1, real_lgamma(a))                        \
+    F(POLYGAMMA,  1, (real)polygamma((int)p, a))            \
+    F(TAN,        1, REAL_MATH(tan)(a))                     \
+    F(ACOS,       1, REAL_MATH(acos)(a))                    \
+    F(SINH,       1, REAL_MATH(sinh)(a))                    \
+    F(COSH,       1, REAL_MATH(cosh)(a))                    \
+    F(ASINH,      1, REAL_MATH(asinh)(a))                   \
+    F(ACOSH,      1, REAL_MATH(acosh)(a))                   \
+    F(ATANH,      1, REAL_MATH(atanh)(a))                   \
+    F(ROUND,      1, REAL_MATH(rint)(a))                    \
     F(SIN,        1, REAL_MATH(sin)(a))                     \
     F(COS,        1, REAL_MATH(cos)(a))                     \
     F(COS_SQRT,   1, REAL_MATH(cos)(REAL_MATH(sqrt)(a)))    \
@@ -32,7 +44,7 @@
     F(SIGMOID,    1, real_sigmoid(a))                       \
     F(BELL,       1, real_logistic(a).slope)                \
     F(ABS,        1, REAL_MATH(fabs)(a))                    \
-    F(SIGN,       1, (real)(a > 0) - (real)(a < 0))         \
+    F(SIGN,       1, a > 0 ? 1 : a < 0 ? -1 : a - a)        \
     F(FLOOR,      1, REAL_MATH(floor)(a))                   \
     F(WRAP,       1, a - p * REAL_MATH(rint)(a * q))        \
     F(CLAMP,      1, a < p ? p : (a > q ? q : a))           \
@@ -53,13 +65,36 @@
     F(LESS,       2, (real)(a < b))                         \
     F(EQUAL,      2, (real)(a == b))                        \
     F(MAXIMUM,    2, ((a < b) | (b != b)) ? b : a)          \
+    F(MINIMUM,    2, ((b < a) | (b != b)) ? b : a)          \
+    F(LESS_EQUAL, 2, (real)(a <= b))                        \
+    F(POWER,      2, REAL_MATH(pow)(a, b))                  \
+    F(REMAINDER,  2, real_remainder(a, b))                  \
+    F(QUOTIENT,   2, real_quotient(a, b))                   \
     F(MUL_ADD,    3, a * b + c)                             \
     F(BESSEL,     3, real_bessel(a, b, c, p, q))            \
-    F(WHERE,      3, a != 0 ? b : c)
+    F(WHERE,      3, a != 0 ? b : c)                        \
+    AD_INTEGER_FORMULAS(F)
+
+/* Int32 elements travel through the float32 kernels as bits. Unsigned arithmetic wraps round. */
+#define AD_INTEGER_FORMULAS(F)                                                     \
+    F(INT_SQUARE,     1, from_bits(bits_of(a) * bits_of(a)))                       \
+    F(INT_ABS,        1, integer_of(a) < 0 ? from_bits(0 - bits_of(a)) : a)        \
+    F(INT_ADD,        2, from_bits(bits_of(a) + bits_of(b)))                       \
+    F(INT_SUB,        2, from_bits(bits_of(a) - bits_of(b)))                       \
+    F(INT_MUL,        2, from_bits(bits_of(a) * bits_of(b)))                       \
+    F(INT_QUOTIENT,   2, from_bits(integer_quotient(a, b)))                        \
+    F(INT_REMAINDER,  2, from_bits(bits_of(a) - bits_of(b) * integer_quotient(a, b))) \
+    F(INT_LESS,       2, from_bits(integer_of(a) < integer_of(b)))                 \
+    F(INT_LESS_EQUAL, 2, from_bits(integer_of(a) <= integer_of(b)))                \
+    F(INT_EQUAL,      2, from_bits(bits_of(a) == bits_of(b)))                      \
+    F(INT_MAXIMUM,    2, integer_of(a) < integer_of(b) ? b : a)                    \
+    F(INT_MINIMUM,    2, integer_of(b) < integer_of(a) ? b : a)                    \
+    F(INT_MUL_ADD,    3, from_bits(bits_of(a) * bits_of(b) + bits_of(c)))          \
+    F(INT_WHERE,      3, bits_of(a) != 0 ? b : c)
 // clang-format on
 
 #define AD_FORMULA_NAME(name, inputs, expression) AD_FORMULA_##name,
-typedef enum { AD_FORMULAS(AD_FORMULA_NAME) } ad_formula;
+typedef enum { AD_FORMULAS(AD_FORMULA_NAME) AD_FORMULA_COUNT } ad_formula;
 
 /* Beyond this, in either type, the gate of SiLU or GELU is 0 or 1. Arguments are cut to it wherever
  * they multiply a term that has vanished, so that infinity never meets 0. */

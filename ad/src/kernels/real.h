@@ -4,15 +4,26 @@
 
 #include "formulas.h"
 
+#include <float.h>
 #include <math.h>
 #include <stdint.h>
 #include <string.h>
+
+#ifdef VECTOR_LIBM
+/* glibc has vector versions of these, but announces them only under -ffast-math. */
+#define VECTORISED __attribute__((simd("notinbranch")))
+VECTORISED float logf(float), log1pf(float), expm1f(float), powf(float, float);
+VECTORISED float sinf(float), cosf(float), tanf(float), asinf(float), acosf(float);
+VECTORISED float sinhf(float), coshf(float), tanhf(float), asinhf(float), acoshf(float);
+VECTORISED float atanhf(float), atan2f(float, float), erff(float), erfcf(float);
+#endif
 
 #define REAL_FUNCTION static inline __attribute__((always_inline)) ON_ANY_DEVICE
 
 #if REAL_BITS == 64
 typedef double real;
 typedef uint64_t real_bits;
+#define REAL_MAX DBL_MAX
 #define REAL_MATH(function) function
 
 REAL_FUNCTION double real_exp(double x)
@@ -27,6 +38,7 @@ REAL_FUNCTION double real_exp_bounded(double x)
 #else
 typedef float real;
 typedef uint32_t real_bits;
+#define REAL_MAX FLT_MAX
 #define REAL_MATH(function) function##f
 
 /* Inline and free of branches, so that it vectorises inside the loops that use it. Library versions
@@ -64,6 +76,87 @@ REAL_FUNCTION float real_exp(float x)
     return real_exp_bounded(x > highest ? highest : x);
 }
 #endif
+
+REAL_FUNCTION real_bits bits_of(real x)
+{
+    real_bits bits;
+    memcpy(&bits, &x, sizeof bits);
+    return bits;
+}
+
+REAL_FUNCTION real from_bits(real_bits bits)
+{
+    real x;
+    memcpy(&x, &bits, sizeof x);
+    return x;
+}
+
+REAL_FUNCTION int32_t integer_of(real x)
+{
+    return (int32_t)bits_of(x);
+}
+
+/* Rounded down. Float64 divides any two int32 finely enough. b is not 0. */
+REAL_FUNCTION real_bits integer_quotient(real a, real b)
+{
+    return (real_bits)(int64_t)floor((double)integer_of(a) / integer_of(b));
+}
+
+/* With the sign of b. */
+REAL_FUNCTION real real_remainder(real a, real b)
+{
+    const real rest = REAL_MATH(fmod)(a, b);
+    return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
+}
+
+/* The one that goes with that remainder, which floor(a / b) does not always give. */
+REAL_FUNCTION real real_quotient(real a, real b)
+{
+    const real rest = REAL_MATH(fmod)(a, b);
+    return REAL_MATH(rint)((a - rest) / b) - (real)(rest != 0 && (rest < 0) != (b < 0));
+}
+
+REAL_FUNCTION real real_softplus(real x)
+{
+    return (x > 0 ? x : 0) + REAL_MATH(log1p)(real_exp_bounded(-REAL_MATH(fabs)(x)));
+}
+
+/* The host's lgamma writes a global variable. */
+REAL_FUNCTION real real_lgamma(real x)
+{
+#ifdef __CUDA_ARCH__
+    return REAL_MATH(lgamma)(x);
+#else
+    int sign;
+    return (real)lgamma_r(x, &sign);
+#endif
+}
+
+/* Derivative n of the digamma function, for x > 0: by the recurrence up to where the asymptotic
+ * series holds (Abramowitz and Stegun, 6.4.6 and 6.4.11). */
+REAL_FUNCTION double polygamma(int n, double x)
+{
+    if (!(x > 0))
+        return NAN;
+    double factorial = 1, sum = 0;
+    for (int i = 2; i <= n; i++)
+        factorial *= i;
+    while (x < 12 + n) {
+        sum += n == 0 ? 1 / x : factorial * pow(x, -n - 1.0);
+        x += 1;
+    }
+    const double bernoulli[] = {1.0 / 6,  -1.0 / 30,     1.0 / 42, -1.0 / 30,
+                                5.0 / 66, -691.0 / 2730, 7.0 / 6};
+    const double power = pow(x, -(double)n);
+    sum += (n == 0 ? -log(x) : factorial / n * power) + factorial * power / (2 * x);
+    double term =
+        factorial * (n + 1) / 2 * power / (x * x); /* (2k + n - 1)! / (2k)! / x^(2k + n) */
+    for (int k = 1; k <= 7; k++) {
+        sum += bernoulli[k - 1] * term;
+        term *= (double)(2 * k + n) * (2 * k + n + 1) / ((2 * k + 1) * (2 * k + 2) * x * x);
+    }
+    return n % 2 == 0 ? -sum : sum;
+}
 
 typedef struct {
     real value, slope;
@@ -110,11 +203,8 @@ REAL_FUNCTION real real_average(real average, real x, real gain, real dither)
 {
     const real move = gain * (x - average), nearest = average + move;
     const real lost = move - (nearest - average);
-    real_bits bits;
-    real neighbour;
-    memcpy(&bits, &nearest, sizeof bits);
-    bits = (lost < 0) == (nearest < 0) ? bits + 1 : bits - 1;
-    memcpy(&neighbour, &bits, sizeof bits);
+    const real_bits bits = bits_of(nearest);
+    const real neighbour = from_bits((lost < 0) == (nearest < 0) ? bits + 1 : bits - 1);
     return REAL_MATH(fabs)(lost) > dither * REAL_MATH(fabs)(neighbour - nearest) ? neighbour
                                                                                  : nearest;
 }

@@ -35,6 +35,12 @@ REAL_FUNCTION int64_t stretch_end(int64_t first, int64_t width)
     return width - first < STRETCH ? width : first + STRETCH;
 }
 
+REAL_FUNCTION void zero_row(real *y, int64_t width)
+{
+    EACH_COLUMN (width)
+        y[j] = 0;
+}
+
 /* ---- Softmax. At most one element of a row has a probability above LIKELY. Whatever is 1 minus
  * that probability is found from the other elements, since the difference would cancel. ---- */
 
@@ -49,9 +55,10 @@ REAL_FUNCTION real row_max(const real *x, int64_t width)
     return ROW_MAX(largest);
 }
 
-REAL_FUNCTION void softmax_values(real *y, const real *x, int64_t width, real scale)
+REAL_FUNCTION void softmax_values(real *y, const real *x, int64_t width, real scale,
+                                  bool allows_empty)
 {
-    const real shift = row_max(x, width);
+    const real shift = real_at_least(row_max(x, width), -REAL_MAX);
     double total = 0;
     EACH_STRETCH (width) {
         real sum = 0;
@@ -62,7 +69,8 @@ REAL_FUNCTION void softmax_values(real *y, const real *x, int64_t width, real sc
         }
         total += sum;
     }
-    const real inverse = 1 / (real)ROW_SUM(total);
+    total = ROW_SUM(total);
+    const real inverse = allows_empty && total == 0 ? 0 : 1 / (real)total;
     EACH_COLUMN (width)
         y[j] *= inverse;
 }
@@ -139,16 +147,22 @@ REAL_FUNCTION void log_softmax_cotangent(real *out, const real *d, const real *y
 
 REAL_FUNCTION void softmax_row(const ad_softmax_task *task, int64_t i)
 {
-    const int64_t width = task->width, at = i * width;
+    const int64_t at = i * task->width;
+    const int64_t visible =
+        task->queries > 0 ? task->first_visible + i % task->queries : task->width;
+    const int64_t width = visible < task->width ? visible : task->width;
     real *y = (real *)task->y + at;
+    if (task->x)
+        zero_row(y + width, task->width - width);
     if (task->x && task->logarithm)
         log_softmax_values(y, (const real *)task->x + at, width);
     else if (task->x)
-        softmax_values(y, (const real *)task->x + at, width, (real)task->scale);
+        softmax_values(y, (const real *)task->x + at, width, (real)task->scale, task->allows_empty);
     if (!task->dx)
         return;
     real *dy = (real *)task->dy + at;
     const real *dx = (const real *)task->dx + at;
+    zero_row(dy + width, task->width - width);
     if (!task->logarithm) /* its Jacobian is symmetric, so one formula serves both modes */
         softmax_tangent(dy, dx, y, width, (real)task->scale, false);
     else if (task->x)
@@ -287,8 +301,7 @@ REAL_FUNCTION void norm_forward_row(const ad_norm_task *task, int64_t i)
     if (task->dx)
         apply_jacobian(row, dy, (const real *)task->dx + i * width);
     else
-        EACH_COLUMN (width)
-            dy[j] = 0;
+        zero_row(dy, width);
     multiply_rows(dy, dy, gain, width);
     add_normalised(dy, shared_row(task->gain.derivative, task->gain.span, i, width), row);
     add_row(dy, shared_row(task->bias.derivative, task->bias.span, i, width), width);

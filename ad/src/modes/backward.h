@@ -27,7 +27,6 @@ typedef struct {
     uint32_t first, last;
     ad_slot_state *states; /* of the slots from first to last */
     uint32_t lowest;       /* the last slot that the walk visits */
-    bool carries_tangents; /* it runs inside a perturbation */
     bool is_final;         /* its gradients will not be differentiated in either mode */
 
     ad_block gradients;    /* empty if the gradients are wanted as tensors */

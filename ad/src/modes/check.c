@@ -12,7 +12,7 @@ typedef struct {
     ad_function function;
     const void *context;
     const char *name;
-    bool forward_mode; /* false where it would nest */
+    bool is_off_tape; /* it is itself a derivative that reverse mode cannot pass */
     ad_error *error;
 } subject;
 
@@ -117,19 +117,19 @@ static bool run_trial(const trial *t)
     double size = size_of(difference), rounding = 1e-14 * (1 + size_of(value));
     double allowed = tolerance * size + rounding / step;
 
-    ad_tensor w = direction(value, AD_CHECK_MAX_INPUTS);
-    ad_tensor pulled = reverse_mode(s, check->inputs, t->subset, 0, t->recording, w);
-    if (!agree(t, "reverse mode and finite differences", pulled, ad_sum_all(ad_mul(w, difference)),
-               allowed * size_of(w)))
-        return false;
-    if (!s->forward_mode)
-        return true;
-    ad_tensor y[2];
+    ad_tensor w = direction(value, AD_CHECK_MAX_INPUTS), pulled = AD_NONE, y[2];
+    if (!s->is_off_tape) {
+        pulled = reverse_mode(s, check->inputs, t->subset, 0, t->recording, w);
+        if (!agree(t, "reverse mode and finite differences", pulled,
+                   ad_sum_all(ad_mul(w, difference)), allowed * size_of(w)))
+            return false;
+    }
     forward_mode(s, check->inputs, t->subset, 0, t->recording, y);
-    return agree(t, "the values with and without a tangent", y[0], value, 1e4 * rounding) &&
-           agree(t, "forward mode and finite differences", y[1], difference, allowed) &&
-           agree(t, "<J v, w> and <v, J' w>", ad_sum_all(ad_mul(w, y[1])), pulled,
-                 (exact_tolerance * size + 1e4 * rounding) * size_of(w));
+    if (!agree(t, "the values with and without a tangent", y[0], value, 1e4 * rounding) ||
+        !agree(t, "forward mode and finite differences", y[1], difference, allowed))
+        return false;
+    return s->is_off_tape || agree(t, "<J v, w> and <v, J' w>", ad_sum_all(ad_mul(w, y[1])), pulled,
+                                   (exact_tolerance * size + 1e4 * rounding) * size_of(w));
 }
 
 static bool check_subject(const subject *s)
@@ -147,15 +147,24 @@ static bool check_subject(const subject *s)
 
 enum { DERIVED_SEED = 100 };
 
-static ad_tensor derived_by_forward_mode(const ad_tensor *inputs, const void *context)
+static ad_tensor tangent_of(const subject *s, const ad_tensor *inputs, ad_recording recording)
 {
-    const subject *s = context;
     ad_tensor y[2];
-    forward_mode(s, inputs, float_inputs(s->check), DERIVED_SEED, AD_ON_TAPE, y);
+    forward_mode(s, inputs, float_inputs(s->check), DERIVED_SEED, recording, y);
     return y[1];
 }
 
-static ad_tensor derived_by_reverse_mode(const ad_tensor *inputs, const void *context)
+static ad_tensor tangent_on_tape(const ad_tensor *inputs, const void *context)
+{
+    return tangent_of(context, inputs, AD_ON_TAPE);
+}
+
+static ad_tensor tangent_off_tape(const ad_tensor *inputs, const void *context)
+{
+    return tangent_of(context, inputs, AD_OFF_TAPE);
+}
+
+static ad_tensor gradient_on_tape(const ad_tensor *inputs, const void *context)
 {
     const subject *s = context;
     return reverse_mode(s, inputs, float_inputs(s->check), DERIVED_SEED, AD_ON_TAPE, AD_NONE);
@@ -174,11 +183,14 @@ bool ad_check_gradients(const ad_check *check, ad_error *error)
     }
     if (!float_inputs(check))
         return ad_error_set(error, "the checker needs a float64 input");
-    subject first = {check, check->function, check->context, "first derivative", true, error};
-    subject of_gradient = {
-        check, derived_by_reverse_mode, &first, "derivative of the gradient", true, error};
-    subject of_tangent = {check, derived_by_forward_mode, &first, "gradient of the tangent", false,
-                          error};
-    return check_subject(&first) &&
-           (check->first_order_only || (check_subject(&of_gradient) && check_subject(&of_tangent)));
+    const subject first = {check, check->function, check->context, "first derivative", false,
+                           error};
+    const subject second[] = {
+        {check, gradient_on_tape, &first, "derivative of the gradient", false, error},
+        {check, tangent_on_tape, &first, "derivative of the tangent", false, error},
+        {check, tangent_off_tape, &first, "tangent of the off-tape tangent", true, error}};
+    bool ok = check_subject(&first);
+    for (int i = 0; i < 3 && ok && !check->first_order_only; i++)
+        ok = check_subject(&second[i]);
+    return ok;
 }

@@ -9,10 +9,9 @@ static bool begin_pass(ad_backward_pass *pass, ad_tensor y, uint32_t first, ad_r
 {
     ad_tape *tape = y.tape;
     first = first < y.slot ? first : y.slot;
-    bool carries_tangents = tape->perturbation && !tape->mode.tangents_paused;
+    const bool carries_tangents = ad_active_levels(tape) != 0;
     *pass = (ad_backward_pass){.tape = tape,
                                .lowest = first + 1,
-                               .carries_tangents = carries_tangents,
                                .is_final = recording != AD_ON_TAPE && !carries_tangents};
     tape->mode.backward = true;
     if (recording != AD_ON_TAPE)
@@ -228,7 +227,7 @@ void ad_backward_in_turn(ad_tensor loss, ad_block weights, ad_block gradients, a
     ad_history_note_write(gradients);
     ad_mark mark = ad_tape_mark(tape);
     ad_mode mode = tape->mode;
-    tape->mode.tangents_paused = true;
+    tape->mode.paused = ad_open_levels(tape);
     ad_tensor one = unit_cotangent(loss, "ad_backward");
     ad_backward_pass pass;
     if (begin_pass(&pass, loss, 0, AD_OFF_TAPE)) {

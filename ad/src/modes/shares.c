@@ -102,6 +102,12 @@ static void through_kernel(const ad_backward_pass *pass, const ad_call *call, ad
     ad_arena_rewind(&tape->scratch, scratch);
 
     for (int i = 0; i < call->count; i++) {
+        if (tape->trap && sinks[i].data && !tape->failed) {
+            const ad_array share = {sinks[i].data, call->operand[i]->dtype,
+                                    call->operand[i]->shape};
+            ad_spring_trap(call, "gradient", &share,
+                           &ad_node_at(tape, cotangent.slot)->call.result);
+        }
         if (fresh[i]) {
             ad_add_share(pass, call->in[i], fresh[i]->call.out);
             ad_state_of(pass, call->in[i])->exclusive = true;
@@ -115,17 +121,9 @@ static ad_tensor run_definition(const ad_backward_pass *pass, const ad_call *cal
 {
     ad_tape *tape = pass->tape;
     const ad_mode mode = tape->mode;
-    const uint32_t perturbation = tape->perturbation;
     tape->mode.barrier = NULL; /* the inner walk needs a record even if the outer one leaves none */
-    if (!pass->carries_tangents) { /* it may open a perturbation of its own */
-        tape->mode.tangents_paused = false;
-        tape->perturbation = 0;
-    }
-    const ad_recording tangents = tape->tangents;
     ad_tensor y = call->op->definition(call->in, call->attributes);
     tape->mode = mode;
-    tape->perturbation = perturbation;
-    tape->tangents = tangents;
     return y;
 }
 
@@ -213,8 +211,9 @@ void ad_pull_back(const ad_backward_pass *pass, const ad_node *node, ad_tensor c
 {
     const ad_call *call = &node->call;
     const ad_op *op = call->op;
-    bool lacks_tangents =
-        pass->carries_tangents && node->freed_tangents_in == pass->tape->perturbation;
+    const bool lacks_tangents = node->freed_tangents & ad_active_levels(pass->tape);
+    const ad_op *outer_rule = pass->tape->mode.rule_of;
+    pass->tape->mode.rule_of = op;
     if (node->barrier)
         ad_fail(pass->tape, "a gradient reached %s", node->barrier);
     else if (!has_its_inputs(node))
@@ -230,4 +229,5 @@ void ad_pull_back(const ad_backward_pass *pass, const ad_node *node, ad_tensor c
         through_definition(pass, call, cotangent);
     else
         ad_reject(call, "reverse mode reached an op that has no VJP");
+    pass->tape->mode.rule_of = outer_rule;
 }

@@ -58,6 +58,6 @@ ad_tensor ad_saved(const ad_call *call)
     node->differentiable = ad_node_at(tape, call->out.slot)->differentiable;
     node->barrier = "what an op saved, which has no derivative. Write the op's rules from its "
                     "inputs and result";
-    node->uses_tangent_in = tape->perturbation;
+    node->uses_tangent = ad_open_levels(tape);
     return node->call.out;
 }

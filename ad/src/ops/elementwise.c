@@ -1,8 +1,8 @@
 /* Element-wise ops. Each is a formula from formulas.h and one rule, which multiplies d by the slope
  * and so serves both modes. */
-#include "shape.h"
-#include "tape.h"
+#include "ops.h"
 
+#include <float.h>
 #include <math.h>
 
 typedef struct {
@@ -14,18 +14,36 @@ typedef struct {
     double p, q;
 } constants;
 
+/* The formula for int32 inputs; 0 if there is none. */
+static const ad_formula for_integers[AD_FORMULA_COUNT] = {
+#define INTEGER_VERSION(name) [AD_FORMULA_##name] = AD_FORMULA_INT_##name
+    INTEGER_VERSION(SQUARE),    INTEGER_VERSION(ABS),     INTEGER_VERSION(ADD),
+    INTEGER_VERSION(SUB),       INTEGER_VERSION(MUL),     INTEGER_VERSION(QUOTIENT),
+    INTEGER_VERSION(REMAINDER), INTEGER_VERSION(LESS),    INTEGER_VERSION(LESS_EQUAL),
+    INTEGER_VERSION(EQUAL),     INTEGER_VERSION(MAXIMUM), INTEGER_VERSION(MINIMUM),
+    INTEGER_VERSION(MUL_ADD),   INTEGER_VERSION(WHERE)};
+
+static ad_formula formula_of(const ad_call *call)
+{
+    const ad_formula formula = ((const formula_op *)call->op)->formula;
+    return call->result.dtype == AD_I32 ? for_integers[formula] : formula;
+}
+
 static bool broadcast_shapes(ad_call *call)
 {
-    for (int i = 1; i < call->count; i++)
+    for (int i = 1; i < call->count; i++) {
+        if (call->operand[i]->dtype != call->result.dtype)
+            return ad_reject(call, "the inputs must share one type; see ad_cast");
         if (!ad_shape_join(&call->result.shape, &call->operand[i]->shape))
             return ad_reject(call, "the shapes do not broadcast");
-    return true;
+    }
+    return formula_of(call) != 0 || ad_reject(call, "it needs a floating-point type; see ad_cast");
 }
 
 static void evaluate_formula(const ad_call *call)
 {
     const constants *given = call->attributes;
-    ad_map_task task = {.formula = ((const formula_op *)call->op)->formula,
+    ad_map_task task = {.formula = formula_of(call),
                         .p = given ? given->p : 0,
                         .q = given ? given->q : 0,
                         .shape = call->result.shape,
@@ -41,10 +59,10 @@ static void evaluate_formula(const ad_call *call)
     AD_RUN(call->tape, call->result.dtype, map, &task);
 }
 
-#define FORMULA_OP(id, FORMULA, rule)                                             \
-    static const formula_op id##_op = {                                           \
-        {#id, broadcast_shapes, evaluate_formula, rule, rule, .on_device = true}, \
-        AD_FORMULA_##FORMULA}
+#define FORMULA_OP(id, FORMULA, rule)                                                        \
+    static const formula_op id##_op = {{#id, broadcast_shapes, evaluate_formula, rule, rule, \
+                                        .any_types = true, .on_device = true},               \
+                                       AD_FORMULA_##FORMULA}
 
 /* `share` is the derivative along d, in terms of: the first inputs a and b; the result y; the
  * constants p and q; and i, the input that d belongs to. */
@@ -72,6 +90,7 @@ static ad_tensor silu_curve(ad_tensor x);
 static ad_tensor atan2_slope(ad_tensor y, ad_tensor x);
 static ad_tensor bessel_slope(ad_tensor s, ad_tensor value, ad_tensor below, double n,
                               double first);
+static ad_tensor polygamma(ad_tensor x, double order);
 
 static ad_tensor only_where(ad_tensor condition, bool wanted, ad_tensor d)
 {
@@ -113,6 +132,28 @@ static ad_tensor atan2_curve(ad_tensor g, ad_tensor h, int input)
     return input == 0 ? ad_scale(ad_mul(g, h), -2) : ad_sub(ad_square(h), ad_square(g));
 }
 
+/* sqrt(1 - x^2) */
+static ad_tensor other_leg(ad_tensor x)
+{
+    return ad_sqrt(ad_mul(ad_affine(x, -1, 1), ad_shift(x, 1)));
+}
+
+/* sqrt(1 + x^2), without overflow. */
+static ad_tensor hypotenuse(ad_tensor x)
+{
+    ad_tensor unit = ad_clamp(ad_abs(ad_stop_gradient(x)), 1, FLT_MAX);
+    return ad_mul(unit, ad_sqrt(ad_add(ad_square(ad_div(x, unit)), ad_pow(unit, -2))));
+}
+
+/* The slope of y = a^b. The ones keep 0 from meeting infinity where a is 0. */
+static ad_tensor power_slope(ad_tensor a, ad_tensor b, ad_tensor y, int input)
+{
+    if (input == 1)
+        return ad_mul(y, ad_log(ad_masked_fill(a, ad_not(a), 1)));
+    ad_tensor base = ad_masked_fill(a, ad_minimum(ad_not(a), ad_not(b)), 1);
+    return ad_mul(b, ad_power(base, ad_shift(b, -1)));
+}
+
 /* Slopes are written so that they do not cancel in their tails, as 1 - tanh^2 would. */
 // clang-format off
 CONSTANT(less,    LESS);
@@ -121,6 +162,9 @@ CONSTANT(below,   BELOW);
 CONSTANT(between, BETWEEN);
 CONSTANT(floor,   FLOOR);
 CONSTANT(sign,    SIGN);
+CONSTANT(round,   ROUND);
+CONSTANT(less_equal, LESS_EQUAL);
+CONSTANT(floor_divide, QUOTIENT);
 
 DIFFERENTIABLE(add,        ADD,        d);
 DIFFERENTIABLE(sub,        SUB,        i == 0 ? d : ad_neg(d));
@@ -131,6 +175,9 @@ DIFFERENTIABLE(affine,     AFFINE,     ad_scale(d, p));
 DIFFERENTIABLE(square,     SQUARE,     ad_mul(d, ad_scale(a, 2)));
 DIFFERENTIABLE(sqrt,       SQRT,       ad_div(d, ad_scale(y, 2)));
 DIFFERENTIABLE(pow,        POW,        p == 0 ? AD_NONE : ad_mul(d, ad_scale(ad_pow(a, p - 1), p)));
+DIFFERENTIABLE(power,      POWER,      ad_mul(d, power_slope(a, b, y, i)));
+DIFFERENTIABLE(remainder,  REMAINDER,  i == 0 ? d : ad_neg(ad_mul(d, ad_floor_divide(a, b))));
+DIFFERENTIABLE(expm1,      EXPM1,      ad_mul(d, ad_exp(a)));
 DIFFERENTIABLE(exp,        EXP,        ad_mul(d, y));
 DIFFERENTIABLE(log,        LOG,        ad_div(d, a));
 DIFFERENTIABLE(log1p,      LOG1P,      ad_div(d, ad_shift(a, 1)));
@@ -139,18 +186,29 @@ DIFFERENTIABLE(cos,        COS,        ad_neg(ad_mul(d, ad_sin(a))));
 DIFFERENTIABLE(cos_sqrt,   COS_SQRT,   ad_mul(d, ad_scale(ad_sinc_sqrt(a), -0.5)));
 DIFFERENTIABLE(sinc_sqrt,  SINC_SQRT,  ad_mul(d, bessel_slope(a, y, ad_cos_sqrt(a), 0, 1)));
 DIFFERENTIABLE(bessel,     BESSEL,     i > 0 ? AD_NONE : ad_mul(d, bessel_slope(a, y, b, p, q)));
-DIFFERENTIABLE(asin,       ASIN,       ad_div(d, ad_sqrt(ad_mul(ad_affine(a, -1, 1), ad_shift(a, 1)))));
+DIFFERENTIABLE(asin,       ASIN,       ad_div(d, other_leg(a)));
+DIFFERENTIABLE(acos,       ACOS,       ad_neg(ad_div(d, other_leg(a))));
+DIFFERENTIABLE(tan,        TAN,        ad_mul(d, ad_shift(ad_square(y), 1)));
+DIFFERENTIABLE(sinh,       SINH,       ad_mul(d, ad_cosh(a)));
+DIFFERENTIABLE(cosh,       COSH,       ad_mul(d, ad_sinh(a)));
+DIFFERENTIABLE(asinh,      ASINH,      ad_div(d, hypotenuse(a)));
+DIFFERENTIABLE(acosh,      ACOSH,      ad_div(d, ad_mul(ad_sqrt(ad_shift(a, -1)), ad_sqrt(ad_shift(a, 1)))));
+DIFFERENTIABLE(atanh,      ATANH,      ad_div(d, ad_mul(ad_affine(a, -1, 1), ad_shift(a, 1))));
 DIFFERENTIABLE(atan2,      ATAN2,      ad_mul(d, i == 0 ? atan2_slope(a, b) : ad_neg(atan2_slope(b, a))));
 DIFFERENTIABLE(atan2_slope, ATAN2_SLOPE, ad_mul(d, atan2_curve(y, atan2_slope(b, a), i)));
 DIFFERENTIABLE(tanh,       TANH,       ad_mul(d, ad_scale(bell(ad_scale(a, 2)), 4)));
 DIFFERENTIABLE(erf,        ERF,        ad_mul(d, gaussian(a, 1)));
 DIFFERENTIABLE(erfc,       ERFC,       ad_mul(d, gaussian(a, -1)));
 DIFFERENTIABLE(sigmoid,    SIGMOID,    ad_mul(d, bell(a)));
+DIFFERENTIABLE(softplus,   SOFTPLUS,   ad_mul(d, ad_sigmoid(a)));
+DIFFERENTIABLE(lgamma,     LGAMMA,     ad_mul(d, ad_digamma(a)));
+DIFFERENTIABLE(polygamma,  POLYGAMMA,  ad_mul(d, polygamma(a, p + 1)));
 DIFFERENTIABLE(bell,       BELL,       ad_mul(d, ad_mul(y, ad_tanh(ad_scale(a, -0.5)))));
 DIFFERENTIABLE(abs,        ABS,        ad_mul(d, APPLY(sign, a)));
 DIFFERENTIABLE(wrap,       WRAP,       d);
 DIFFERENTIABLE(clamp,      CLAMP,      only_where(APPLY_WITH(between, a, p, q), true, d));
 DIFFERENTIABLE(maximum,    MAXIMUM,    only_where(ad_less(a, b), i == 1, d));
+DIFFERENTIABLE(minimum,    MINIMUM,    only_where(ad_less(b, a), i == 1, d));
 DIFFERENTIABLE(where,      WHERE,      i == 0 ? AD_NONE : only_where(a, i == 1, d));
 DIFFERENTIABLE(gelu,       GELU,       ad_mul(d, gelu_slope(a)));
 /* Reverse over forward differentiates the slope at every layer, so it has kernels too. */
@@ -176,6 +234,20 @@ ad_tensor ad_sinc_sqrt(ad_tensor x)                          { return APPLY(sinc
 ad_tensor ad_asin(ad_tensor x)                               { return APPLY(asin, x); }
 ad_tensor ad_atan2(ad_tensor y, ad_tensor x)                 { return APPLY(atan2, y, x); }
 ad_tensor ad_tanh(ad_tensor x)                               { return APPLY(tanh, x); }
+ad_tensor ad_tan(ad_tensor x)                                { return APPLY(tan, x); }
+ad_tensor ad_acos(ad_tensor x)                               { return APPLY(acos, x); }
+ad_tensor ad_sinh(ad_tensor x)                               { return APPLY(sinh, x); }
+ad_tensor ad_cosh(ad_tensor x)                               { return APPLY(cosh, x); }
+ad_tensor ad_asinh(ad_tensor x)                              { return APPLY(asinh, x); }
+ad_tensor ad_acosh(ad_tensor x)                              { return APPLY(acosh, x); }
+ad_tensor ad_atanh(ad_tensor x)                              { return APPLY(atanh, x); }
+ad_tensor ad_expm1(ad_tensor x)                              { return APPLY(expm1, x); }
+ad_tensor ad_softplus(ad_tensor x)                           { return APPLY(softplus, x); }
+ad_tensor ad_lgamma(ad_tensor x)                             { return APPLY(lgamma, x); }
+ad_tensor ad_round(ad_tensor x)                              { return APPLY(round, x); }
+ad_tensor ad_sign(ad_tensor x)                               { return APPLY(sign, x); }
+ad_tensor ad_power(ad_tensor a, ad_tensor b)                 { return APPLY(power, a, b); }
+ad_tensor ad_less_equal(ad_tensor a, ad_tensor b)            { return APPLY(less_equal, a, b); }
 ad_tensor ad_erf(ad_tensor x)                                { return APPLY(erf, x); }
 ad_tensor ad_erfc(ad_tensor x)                               { return APPLY(erfc, x); }
 ad_tensor ad_sigmoid(ad_tensor x)                            { return APPLY(sigmoid, x); }
@@ -183,15 +255,14 @@ ad_tensor ad_abs(ad_tensor x)                                { return APPLY(abs,
 ad_tensor ad_wrap(ad_tensor x, double period)                { return APPLY_WITH(wrap, x, period, 1 / period); }
 ad_tensor ad_less(ad_tensor a, ad_tensor b)                  { return APPLY(less, a, b); }
 ad_tensor ad_equal(ad_tensor a, ad_tensor b)                 { return APPLY(equal, a, b); }
-ad_tensor ad_below(ad_tensor x, double limit)                { return APPLY_WITH(below, x, limit, 0); }
 ad_tensor ad_floor(ad_tensor x)                              { return APPLY(floor, x); }
-ad_tensor ad_clamp(ad_tensor x, double low, double high)     { return APPLY_WITH(clamp, x, low, high); }
 ad_tensor ad_maximum(ad_tensor a, ad_tensor b)               { return APPLY(maximum, a, b); }
-ad_tensor ad_minimum(ad_tensor a, ad_tensor b)               { return ad_neg(ad_maximum(ad_neg(a), ad_neg(b))); }
+ad_tensor ad_minimum(ad_tensor a, ad_tensor b)               { return APPLY(minimum, a, b); }
 ad_tensor ad_shift(ad_tensor x, double shift)                { return ad_affine(x, 1, shift); }
 ad_tensor ad_neg(ad_tensor x)                                { return ad_scale(x, -1); }
 static ad_tensor bell(ad_tensor x)                           { return APPLY(bell, x); }
 static ad_tensor atan2_slope(ad_tensor y, ad_tensor x)       { return APPLY(atan2_slope, y, x); }
+static ad_tensor polygamma(ad_tensor x, double order)        { return APPLY_WITH(polygamma, x, order, 0); }
 static ad_tensor silu_curve(ad_tensor x)                     { return APPLY(silu_curve, x); }
 // clang-format on
 
@@ -205,14 +276,73 @@ static ad_tensor bessel_slope(ad_tensor s, ad_tensor value, ad_tensor below, dou
                     -0.5);
 }
 
+/* Below 0, by reflection: digamma(x) = digamma(1 - x) - pi / tan(pi x). */
+ad_tensor ad_digamma(ad_tensor x)
+{
+    ad_tensor negative = ad_below(x, 0);
+    ad_tensor fraction = ad_where(negative, ad_wrap(x, 1), ad_scalar_like(x, 0.5));
+    ad_tensor angle = ad_scale(fraction, AD_PI);
+    ad_tensor cotangent = ad_div(ad_cos(angle), ad_sin(angle));
+    ad_tensor reflected =
+        ad_masked_fill(ad_where(negative, ad_affine(x, -1, 1), x), ad_not(fraction), NAN);
+    return ad_sub(polygamma(reflected, 0), only_where(negative, true, ad_scale(cotangent, AD_PI)));
+}
+
+/* ---- Ops that treat int32 in a way of their own ---- */
+
+static ad_tensor checked_divisor(ad_tensor b, const char *user)
+{
+    if (ad_dtype_of(b) == AD_I32 && ad_any(ad_not(b)))
+        return ad_fail(b.tape, "%s: an int32 divisor is 0", user);
+    return b;
+}
+
+ad_tensor ad_floor_divide(ad_tensor a, ad_tensor b)
+{
+    return APPLY(floor_divide, a, checked_divisor(b, "floor_divide"));
+}
+
+ad_tensor ad_remainder(ad_tensor a, ad_tensor b)
+{
+    return APPLY(remainder, a, checked_divisor(b, "remainder"));
+}
+
+ad_tensor ad_below(ad_tensor x, double limit)
+{
+    if (ad_dtype_of(x) == AD_I32)
+        return ad_cast(ad_below(ad_cast(x, AD_F64), limit), AD_I32);
+    return APPLY_WITH(below, x, limit, 0);
+}
+
+ad_tensor ad_clamp(ad_tensor x, double low, double high)
+{
+    if (ad_dtype_of(x) == AD_I32)
+        return ad_minimum(ad_maximum(x, ad_scalar_like(x, ceil(low))),
+                          ad_scalar_like(x, floor(high)));
+    return APPLY_WITH(clamp, x, low, high);
+}
+
 ad_tensor ad_where(ad_tensor condition, ad_tensor a, ad_tensor b)
 {
-    return APPLY(where, condition, a, b);
+    if (ad_dtype_of(condition) == ad_dtype_of(a))
+        return APPLY(where, condition, a, b);
+    return APPLY(where, ad_cast(ad_not(condition), ad_dtype_of(a)), b, a);
+}
+
+static bool is_int32(double number)
+{
+    return number == floor(number) && number >= INT32_MIN && number <= INT32_MAX;
 }
 
 ad_tensor ad_affine(ad_tensor x, double scale, double shift)
 {
-    return scale == 1 && shift == 0 ? x : APPLY_WITH(affine, x, scale, shift);
+    if (scale == 1 && shift == 0)
+        return x;
+    if (ad_dtype_of(x) != AD_I32)
+        return APPLY_WITH(affine, x, scale, shift);
+    if (!is_int32(scale) || !is_int32(shift))
+        return ad_fail(x.tape, "affine: %g x + %g leaves int32; see ad_cast", scale, shift + 0.0);
+    return ad_mul_add(x, ad_scalar_like(x, scale), ad_scalar_like(x, shift));
 }
 
 /* Adding -0 changes nothing, where adding 0 would turn -0 into 0. */
@@ -234,9 +364,4 @@ ad_tensor ad_activate(ad_tensor x, ad_activation activation)
         return APPLY(gelu, x);
     }
     return ad_fail(x.tape, "there is no activation %d", (int)activation);
-}
-
-ad_tensor ad_gelu_erf(ad_tensor x)
-{
-    return ad_mul(x, ad_scale(ad_erfc(ad_scale(x, -M_SQRT1_2)), 0.5));
 }

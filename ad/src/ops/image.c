@@ -1,80 +1,78 @@
-/* Ops on images, [batch, height, width, channels]. */
-#include "tape.h"
+/* Other sizes of images, [batch, height, width, channels]. */
+#include "ops.h"
 
-/* ---- Convolution. <result, images * filters> is linear in all three, so one op that computes any
- * of them from the other two is its own derivative in both modes. ---- */
+#include <math.h>
 
-static ad_tensor convolve(ad_convolve_task task, const ad_tensor three[3]);
+/* ---- Interpolation, one side after the other. A new pixel is a weighted sum of a few old ones,
+ * its *taps*. The weights fall off in a triangle round its centre. ---- */
 
-/* Which of the three an input is. */
-static int role_of(const ad_convolve_task *task, int input)
+typedef struct {
+    int64_t from, to, taps;
+    double radius; /* of the triangle, in old pixels */
+    ad_interpolation how;
+} scaling;
+
+/* Counted in old pixels, whose centres are whole numbers. */
+static double centre_of(const scaling *s, int64_t pixel)
 {
-    return input + (input >= (int)task->wanted);
+    if (s->how != AD_BILINEAR_CORNERS)
+        return ((double)pixel + 0.5) * (double)s->from / (double)s->to - 0.5;
+    return s->to > 1 ? (double)(pixel * (s->from - 1)) / (double)(s->to - 1) : 0;
 }
 
-static bool convolve_shape(ad_call *call)
+/* Of tap i of [to, taps]. It may lie outside the image. */
+static double place_of(const scaling *s, int64_t i)
 {
-    const ad_convolve_task *t = call->attributes;
-    const ad_shape shapes[] = {AD_SHAPE(t->batch, t->height, t->width, t->in),
-                               AD_SHAPE(t->size, t->size, t->in, t->out),
-                               AD_SHAPE(t->batch, t->out_height, t->out_width, t->out)};
-    call->result.shape = shapes[t->wanted];
-    return true;
+    return floor(centre_of(s, i / s->taps) - s->radius) + 1 + (double)(i % s->taps);
 }
 
-static void convolve_value(const ad_call *call)
+static double place_inside(int64_t i, const void *context)
 {
-    ad_convolve_task task = *(const ad_convolve_task *)call->attributes;
-    void **arrays[] = {&task.images, &task.filters, &task.result};
-    *arrays[task.wanted] = call->result.data;
-    for (int i = 0; i < 2; i++)
-        *arrays[role_of(&task, i)] = call->operand[i]->data;
-    AD_RUN(call->tape, call->result.dtype, convolve, &task);
+    const scaling *s = context;
+    return fmin(fmax(place_of(s, i), 0), (double)s->from - 1);
 }
 
-static ad_tensor convolve_vjp(const ad_call *call, int input, ad_tensor d)
+static double weight_of(int64_t i, const void *context)
 {
-    ad_convolve_task task = *(const ad_convolve_task *)call->attributes;
-    ad_tensor three[3] = {d, d, d};
-    three[role_of(&task, 1 - input)] = call->in[1 - input];
-    task.wanted = role_of(&task, input);
-    return convolve(task, three);
+    const scaling *s = context;
+    if (place_of(s, i) != place_inside(i, s))
+        return 0;
+    return fmax(0, 1 - fabs(place_of(s, i) - centre_of(s, i / s->taps)) / s->radius);
 }
 
-static ad_tensor convolve(ad_convolve_task task, const ad_tensor three[3])
+static ad_tensor resize_side(ad_tensor x, int axis, int64_t length, ad_interpolation how)
 {
-    static const ad_op op = {"convolve",     convolve_shape, convolve_value,
-                             ad_linear_rule, convolve_vjp,   .on_device = true};
-    return ad_apply(&op, (ad_tensor[]){three[role_of(&task, 0)], three[role_of(&task, 1)]}, 2,
-                    &task, sizeof task);
+    scaling s = {.from = ad_dim(x, axis), .to = length, .radius = 1, .how = how};
+    if (s.from == s.to)
+        return x;
+    if (how == AD_NEAREST)
+        s.radius = 0.5;
+    else if (how == AD_BILINEAR_SMOOTH)
+        s.radius = fmax(1, (double)s.from / (double)s.to);
+    s.taps = (int64_t)ceil(2 * s.radius);
+    ad_tensor places = ad_generate(x.tape, AD_I32, AD_SHAPE(s.to, s.taps), place_inside, &s);
+    x = ad_index_select(x, places, axis);
+    if (how != AD_NEAREST) {
+        const ad_shape shape = axis == 1 ? AD_SHAPE(s.to, s.taps, 1, 1) : AD_SHAPE(s.to, s.taps, 1);
+        ad_tensor weights = ad_generate(x.tape, ad_dtype_of(x), shape, weight_of, &s);
+        x = ad_sum(ad_mul(x, ad_div(weights, ad_sum(weights, 1))), axis + 1);
+    }
+    return ad_squeeze(x, axis + 1);
 }
 
-ad_tensor ad_convolve(ad_tensor images, ad_tensor filters, int64_t stride, int64_t padding)
+ad_tensor ad_resize(ad_tensor images, int64_t height, int64_t width, ad_interpolation how)
 {
-    ad_shape x = ad_shape_of(images), f = ad_shape_of(filters);
-    int64_t size = f.dims[0];
-    if (x.rank != 4 || f.rank != 4 || f.dims[1] != size || f.dims[2] != x.dims[3] ||
-        ad_shape_count(f) < 1 || stride < 1 || stride > INT32_MAX || padding < 0 ||
-        padding >= size || x.dims[1] < 1 || x.dims[2] < 1 || x.dims[1] + 2 * padding < size ||
-        x.dims[2] + 2 * padding < size)
+    const ad_shape x = ad_shape_of(images);
+    const int64_t sides[] = {x.dims[1], x.dims[2], height, width};
+    bool ok = x.rank == 4 && (unsigned)how <= AD_BILINEAR_SMOOTH;
+    for (int i = 0; i < 4; i++)
+        ok &= sides[i] >= 1 && sides[i] <= INT32_MAX;
+    if (!ok)
         return ad_fail(
             images.tape,
-            "convolve(%s, %s), stride %lld, padding %lld: needs [batch, height, width, in], "
-            "[size, size, in, out] that fits in it, and less padding than the size",
-            ad_describe(ad_dtype_of(images), x).text, ad_describe(ad_dtype_of(filters), f).text,
-            (long long)stride, (long long)padding);
-    ad_convolve_task task = {AD_CONVOLVE_RESULT,
-                             x.dims[0],
-                             x.dims[1],
-                             x.dims[2],
-                             x.dims[3],
-                             (x.dims[1] + 2 * padding - size) / stride + 1,
-                             (x.dims[2] + 2 * padding - size) / stride + 1,
-                             f.dims[3],
-                             size,
-                             stride,
-                             .padding = padding};
-    return convolve(task, (ad_tensor[]){images, filters, AD_NONE});
+            "resize(%s) to %lld x %lld: it needs images, no empty side, and an ad_interpolation",
+            ad_describe(ad_dtype_of(images), x).text, (long long)height, (long long)width);
+    return resize_side(resize_side(images, 2, width, how), 1, height, how);
 }
 
 /* ---- Squares of pixels ---- */

@@ -119,6 +119,8 @@ ad_tensor ad_transpose(ad_tensor x, int axis, int other_axis)
     if (a < 0 || b < 0)
         return ad_fail(x.tape, "transpose(%s): there is no axis %d",
                        ad_describe(ad_dtype_of(x), shape).text, a < 0 ? axis : other_axis);
+    if (a == b)
+        return x;
     int order[AD_MAX_RANK] = {0, 1, 2, 3, 4, 5};
     order[a] = b;
     order[b] = a;

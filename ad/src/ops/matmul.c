@@ -1,12 +1,9 @@
 /* Batched matrix products. The op can transpose either factor, so its VJP is itself. */
-#include "shape.h"
-#include "tape.h"
+#include "ops.h"
 
 typedef struct {
     bool a, b;
 } transposes;
-
-static ad_tensor product(ad_tensor a, bool transpose_a, ad_tensor b, bool transpose_b);
 
 static int64_t rows_of(const ad_array *x, bool transposed)
 {
@@ -43,12 +40,13 @@ static ad_tensor product_vjp(const ad_call *call, int input, ad_tensor d)
     const transposes *flip = call->attributes;
     ad_tensor a = call->in[0], b = call->in[1];
     if (input == 0)
-        return flip->a ? product(b, flip->b, d, true) : product(d, false, b, !flip->b);
-    return flip->b ? product(d, true, a, flip->a) : product(a, !flip->a, d, false);
+        return flip->a ? ad_transposed_product(b, flip->b, d, true)
+                       : ad_transposed_product(d, false, b, !flip->b);
+    return flip->b ? ad_transposed_product(d, true, a, flip->a)
+                   : ad_transposed_product(a, !flip->a, d, false);
 }
 
-/* The factors have matching inner sizes and the same leading axes. */
-static ad_tensor product(ad_tensor a, bool transpose_a, ad_tensor b, bool transpose_b)
+ad_tensor ad_transposed_product(ad_tensor a, bool transpose_a, ad_tensor b, bool transpose_b)
 {
     static const ad_op op = {"matmul",       product_shape, product_value,
                              ad_linear_rule, product_vjp,   .on_device = true};
@@ -56,23 +54,10 @@ static ad_tensor product(ad_tensor a, bool transpose_a, ad_tensor b, bool transp
                     sizeof(transposes));
 }
 
-static ad_shape batch_of(ad_shape shape)
-{
-    shape.rank -= 2;
-    return shape;
-}
-
-static ad_shape with_matrix(ad_shape batch, int64_t rows, int64_t columns)
-{
-    batch.dims[batch.rank++] = rows;
-    batch.dims[batch.rank++] = columns;
-    return batch;
-}
-
 ad_tensor ad_matmul(ad_tensor a, ad_tensor b)
 {
-    ad_shape left = ad_shape_of(a), right = ad_shape_of(b), batch = batch_of(left),
-             other = batch_of(right);
+    ad_shape left = ad_shape_of(a), right = ad_shape_of(b), batch = ad_batch_of(left),
+             other = ad_batch_of(right);
     if (left.rank < 2 || right.rank < 2 || ad_dim(a, -1) != ad_dim(b, -2) ||
         !ad_shape_join(&batch, &other))
         return ad_fail(a.tape ? a.tape : b.tape,
@@ -81,8 +66,9 @@ ad_tensor ad_matmul(ad_tensor a, ad_tensor b)
                        ad_describe(ad_dtype_of(b), right).text);
     int64_t m = ad_dim(a, -2), k = ad_dim(a, -1), n = ad_dim(b, -1);
     if (right.rank == 2) /* one tall product */
-        return ad_reshape(product(ad_reshape(a, AD_SHAPE(ad_rows(&left), k)), false, b, false),
-                          with_matrix(batch, m, n));
-    return product(ad_broadcast(a, with_matrix(batch, m, k)), false,
-                   ad_broadcast(b, with_matrix(batch, k, n)), false);
+        return ad_reshape(
+            ad_transposed_product(ad_reshape(a, AD_SHAPE(ad_rows(&left), k)), false, b, false),
+            ad_with_matrix(batch, m, n));
+    return ad_transposed_product(ad_broadcast(a, ad_with_matrix(batch, m, k)), false,
+                                 ad_broadcast(b, ad_with_matrix(batch, k, n)), false);
 }

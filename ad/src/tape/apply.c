@@ -1,13 +1,9 @@
 /* Applying an op: its shape, its value and, in forward mode, its tangent. */
-#include "tape.h"
+#include "forward.h"
 
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
-
-static const char off_tape_tangent[] =
-    "a tangent that was computed off the tape. Pass the tangent through ad_stop_gradient, or begin "
-    "the JVP with AD_ON_TAPE";
 
 bool ad_reject(const ad_call *call, const char *format, ...)
 {
@@ -64,7 +60,7 @@ static ad_tape *tape_among(const ad_tensor *inputs, int count)
 }
 
 ad_node *ad_record(const ad_op *op, const ad_tensor *inputs, int count, const void *attributes,
-                   size_t attribute_bytes, bool *moving)
+                   size_t attribute_bytes, ad_levels *moving)
 {
     ad_tape *tape = tape_among(inputs, count);
     ad_node *node = ad_node_push(tape);
@@ -105,8 +101,7 @@ ad_node *ad_record(const ad_op *op, const ad_tensor *inputs, int count, const vo
             continue;
         node->differentiable |= input->differentiable;
         *moving |= ad_moves(tape, input);
-        if (input->uses_tangent_in == tape->perturbation || tape->mode.tangents_paused)
-            node->uses_tangent_in = tape->perturbation;
+        node->uses_tangent |= input->uses_tangent | tape->mode.paused;
     }
     return check_operands(call) ? node : NULL;
 }
@@ -172,90 +167,12 @@ static void compute_value(ad_call *call)
     else
         value_on_host(call);
     ad_kernels_end(tape, op->name, began);
+    if (tape->trap)
+        ad_spring_trap(call, "value", &call->result, NULL);
 }
 
-/* Returns the mode that the caller restores. */
-static ad_mode begin_tangent(ad_tape *tape)
-{
-    ad_mode mode = tape->mode;
-    tape->mode.tangents_paused = true;
-    tape->mode.transient = mode.in_scope && tape->tangents != AD_ON_TAPE;
-    if (tape->tangents != AD_ON_TAPE)
-        tape->mode.barrier = off_tape_tangent;
-    return mode;
-}
-
-/* AD_NONE if the input is left out or does not move. */
-static ad_tensor tangent_of_input(const ad_call *call, int i)
-{
-    const ad_node *input = call->operand[i] ? ad_node_at(call->tape, call->in[i].slot) : NULL;
-    return input && input->moves_in == call->tape->perturbation ? input->tangent : AD_NONE;
-}
-
-/* The chain rule: the sum of the moving inputs' shares. */
-static ad_tensor sum_shares(const ad_call *call)
-{
-    ad_tensor sum = AD_NONE;
-    for (int i = 0; i < call->count; i++) {
-        ad_tensor tangent = tangent_of_input(call, i);
-        ad_tensor share = ad_is_none(tangent) ? AD_NONE : call->op->jvp(call, i, tangent);
-        if (!ad_is_none(share) && ad_check_share(call, "JVP", share, call->result.dtype))
-            sum = ad_is_none(sum) ? share : ad_add(sum, share);
-    }
-    return sum;
-}
-
-static ad_tensor apply_joint_jvp(const ad_call *call)
-{
-    ad_tensor *tangents = ad_tape_buffer(call->tape, (size_t)call->count * sizeof(ad_tensor));
-    if (!tangents)
-        return AD_NONE;
-    for (int i = 0; i < call->count; i++)
-        tangents[i] = tangent_of_input(call, i);
-    return call->op->joint_jvp(call, tangents);
-}
-
-static void compute_tangent(ad_node *node)
-{
-    const ad_call *call = &node->call;
-    ad_tape *tape = call->tape;
-    if (!call->op->jvp && !call->op->joint_jvp) {
-        ad_reject(call, "forward mode reached an op that has no JVP");
-        return;
-    }
-    ad_mode mode = begin_tangent(tape);
-    ad_tensor tangent = call->op->joint_jvp ? apply_joint_jvp(call) : sum_shares(call);
-    if (!ad_is_none(tangent) && ad_check_share(call, "JVP", tangent, call->result.dtype)) {
-        node->tangent = ad_broadcast(tangent, call->result.shape);
-        node->moves_in = tape->perturbation;
-    }
-    tape->mode = mode;
-}
-
-/* Gives a node a tangent for its kernel to fill, and finds the memory of its inputs' tangents. */
-static void *prepare_tangent(ad_node *node, void **tangents)
-{
-    const ad_call *call = &node->call;
-    ad_mode mode = begin_tangent(call->tape);
-    ad_node *tangent = ad_leaf(call->tape, call->result.dtype, call->result.shape);
-    call->tape->mode = mode;
-    if (!tangent)
-        return NULL;
-    tangent->differentiable = node->differentiable;
-    tangent->barrier = off_tape_tangent;
-    for (int i = 0; i < call->count; i++) {
-        const ad_node *source = ad_node_of(tangent_of_input(call, i), call->op->name);
-        if (source) {
-            tangents[i] = source->call.result.data;
-            tangent->differentiable |= source->differentiable;
-        }
-    }
-    node->tangent = tangent->call.out;
-    node->moves_in = call->tape->perturbation;
-    return tangent->call.result.data;
-}
-
-static void run_forward_kernel(ad_node *node, bool with_tangent)
+/* The kernel also fills the tangent at `level`, unless that is -1. */
+static void run_forward_kernel(ad_node *node, int level)
 {
     ad_call *call = &node->call;
     ad_tape *tape = call->tape;
@@ -264,38 +181,42 @@ static void run_forward_kernel(ad_node *node, bool with_tangent)
         return;
     for (int i = 0; i < call->count; i++)
         tangents[i] = NULL;
-    void *tangent = with_tangent ? prepare_tangent(node, tangents) : NULL;
+    const ad_array *tangent = level >= 0 ? ad_prepare_tangent(node, level, tangents) : NULL;
     size_t scratch = tape->scratch.position;
     double began = ad_kernels_begin(tape);
     if (!tape->failed)
-        call->op->forward(call, tangents, tangent);
+        call->op->forward(call, tangents, tangent ? tangent->data : NULL);
     ad_kernels_end(tape, call->op->name, began);
     ad_arena_rewind(&tape->scratch, scratch);
+    if (tape->trap)
+        ad_spring_trap(call, "value", &call->result, NULL);
+    if (tape->trap && tangent)
+        ad_spring_trap(call, "tangent", tangent, NULL);
 }
 
 ad_tensor ad_apply(const ad_op *op, const ad_tensor *inputs, int count, const void *attributes,
                    size_t attribute_bytes)
 {
-    bool moving = false;
+    ad_levels moving = 0;
     ad_node *node = ad_record(op, inputs, count, attributes, attribute_bytes, &moving);
     if (!node)
         return ad_failed(tape_among(inputs, count));
-    bool has_kernel = op->forward && ad_reaches_memory(&node->call);
-    bool kernel_gives_tangent = moving && has_kernel && node->call.tape->tangents != AD_ON_TAPE;
-    bool needs_jvp = moving && !kernel_gives_tangent;
+    const bool has_kernel = op->forward && ad_reaches_memory(&node->call);
+    const int kernel_level = moving && has_kernel ? ad_level_for_kernel(&node->call, moving) : -1;
+    const bool needs_rules = moving && kernel_level < 0;
     if (op->definition &&
-        ((needs_jvp && !op->jvp && !op->joint_jvp) || (!has_kernel && !op->value)))
+        ((needs_rules && !op->jvp && !op->joint_jvp) || (!has_kernel && !op->value)))
         return op->definition(inputs, attributes);
 
     if (has_kernel)
-        run_forward_kernel(node, kernel_gives_tangent);
+        run_forward_kernel(node, kernel_level);
     else if (op->value)
         compute_value(&node->call);
     else if (op->forward)
         ad_reject(&node->call, "its kernel cannot run on this device, and it has no definition");
     else
         share_value(node);
-    if (needs_jvp)
-        compute_tangent(node);
+    if (needs_rules)
+        ad_push_forward(node, moving);
     return node->call.out;
 }

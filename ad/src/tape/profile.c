@@ -50,10 +50,12 @@ void ad_profile_merge(ad_profile *profile, const ad_profile *other)
 void ad_profile_add(ad_tape *tape, const char *op, double seconds)
 {
     bool backward = tape->mode.backward;
-    add_row(tape->profile,
-            (ad_profile_row){.op = op,
-                             .calls = 1,
-                             .forward_seconds = backward ? 0 : seconds,
-                             .backward_seconds = backward ? seconds : 0,
-                             .scope = tape->mode.scope ? tape->mode.scope->name : ""});
+    const ad_scope_frame *scope = tape->mode.scope;
+    while (scope && scope->is_label)
+        scope = scope->outer;
+    add_row(tape->profile, (ad_profile_row){.op = op,
+                                            .calls = 1,
+                                            .forward_seconds = backward ? 0 : seconds,
+                                            .backward_seconds = backward ? seconds : 0,
+                                            .scope = scope ? scope->name : ""});
 }

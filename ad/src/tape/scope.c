@@ -82,12 +82,12 @@ static int list_sources(ad_mark mark, ad_tensor **list)
 static ad_node *leave_node(const ad_op *op, const ad_tensor *inputs, int count,
                            const scope_call *call)
 {
-    bool moving = false;
+    ad_levels moving = 0;
     ad_node *node = ad_record(op, inputs, count, &call, sizeof(scope_call *), &moving);
     if (node) {
         const ad_node *result = ad_node_at(inputs[0].tape, inputs[0].slot);
-        node->tangent = result->tangent;
-        node->moves_in = result->moves_in;
+        node->moves = result->moves;
+        memcpy(node->tangent_slots, result->tangent_slots, sizeof node->tangent_slots);
     }
     return node;
 }
@@ -102,7 +102,7 @@ static ad_tensor free_tangents(ad_mark mark, ad_tensor y, const scope_call *call
     ad_node *node = leave_node(&with_values, inputs, count, call);
     if (!node)
         return ad_failed(mark.tape);
-    node->freed_tangents_in = mark.tape->perturbation;
+    node->freed_tangents = ad_open_levels(mark.tape);
     ad_release_transients(mark, node);
     return node->call.out;
 }
@@ -133,10 +133,12 @@ static ad_tensor free_values(ad_mark mark, ad_tensor y, const scope_call *call)
     return node ? node->call.out : ad_failed(tape);
 }
 
-static const void *copy_to_tape(ad_tape *tape, const void *memory, size_t bytes)
+static bool has_tangent_on_tape(const ad_tape *tape, const ad_node *node)
 {
-    void *copy = bytes > 0 ? ad_tape_buffer(tape, bytes) : NULL;
-    return copy ? memcpy(copy, memory, bytes) : memory;
+    for (int level = 0; level < tape->depth; level++)
+        if ((ad_moves(tape, node) & AD_LEVEL(level)) && tape->levels[level].recording == AD_ON_TAPE)
+            return true;
+    return false;
 }
 
 ad_tensor ad_run_scope(const ad_scope *scope, const ad_tensor *inputs, int count)
@@ -145,11 +147,13 @@ ad_tensor ad_run_scope(const ad_scope *scope, const ad_tensor *inputs, int count
     scope_call *call = ad_tape_buffer(tape, sizeof *call);
     if (!tape || !call)
         return ad_failed(tape);
-    *call = (scope_call){
-        .frame = {scope->name ? scope->name : "a scope", scope->number, tape->mode.scope},
-        .function = scope->function,
-        .inputs = copy_to_tape(tape, inputs, (size_t)count * sizeof(ad_tensor)),
-        .context = copy_to_tape(tape, scope->context, scope->context_bytes)};
+    *call = (scope_call){.frame = {.name = scope->name ? scope->name : "a scope",
+                                   .number = scope->number,
+                                   .host_position = tape->host.position,
+                                   .outer = tape->mode.scope},
+                         .function = scope->function,
+                         .inputs = ad_copy_to_tape(tape, inputs, (size_t)count * sizeof(ad_tensor)),
+                         .context = ad_copy_to_tape(tape, scope->context, scope->context_bytes)};
     const ad_mark mark = ad_tape_mark(tape);
     const ad_mode outside = tape->mode;
     tape->mode.scope = &call->frame;
@@ -162,14 +166,38 @@ ad_tensor ad_run_scope(const ad_scope *scope, const ad_tensor *inputs, int count
     const ad_node *result = y.tape == tape ? ad_node_of(y, call->frame.name) : NULL;
     if (!result)
         return ad_failed(tape);
-    bool has_tangent_on_tape = ad_moves(tape, result) && tape->tangents == AD_ON_TAPE;
     if (y.slot < mark.slots)
         ad_tape_release(mark, NULL, 0);
     else if (!ad_is_differentiable(y))
         ad_tape_release(mark, &y, 1);
-    else if (scope->recompute && !has_tangent_on_tape && !outside.transient)
+    else if (scope->recompute && !has_tangent_on_tape(tape, result) && !outside.transient)
         y = free_values(mark, y, call);
     else if (tape->transients.position > mark.transient_memory && !outside.transient)
         y = free_tangents(mark, y, call);
     return y;
+}
+
+/* ---- Labels ---- */
+
+void ad_label_begin(ad_tape *tape, const char *name)
+{
+    const size_t bytes = strlen(name) + 1;
+    ad_scope_frame *frame = ad_tape_buffer(tape, sizeof *frame + bytes);
+    if (!frame)
+        return;
+    *frame = (ad_scope_frame){.name = memcpy(frame + 1, name, bytes),
+                              .is_label = true,
+                              .host_position = tape->host.position,
+                              .outer = tape->mode.scope};
+    tape->mode.scope = frame;
+}
+
+void ad_label_end(ad_tape *tape)
+{
+    if (!tape || tape->failed)
+        return;
+    if (tape->mode.scope && tape->mode.scope->is_label)
+        tape->mode.scope = tape->mode.scope->outer;
+    else
+        ad_fail(tape, "ad_label_end: no label is open");
 }

@@ -3,6 +3,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 ad_tape *ad_tape_create(const ad_device *device, ad_error *error)
 {
@@ -51,7 +52,7 @@ void ad_tape_reset(ad_tape *tape)
     ad_arena_rewind(&tape->tensors, 0);
     ad_arena_rewind(&tape->transients, 0);
     ad_arena_rewind(&tape->host, 0);
-    tape->perturbation = 0;
+    tape->depth = 0;
     tape->mode = (ad_mode){0};
     tape->failed = false;
 }
@@ -129,6 +130,12 @@ bool ad_add_page(ad_tape *tape)
 void *ad_tape_buffer(ad_tape *tape, size_t bytes)
 {
     return tape ? ad_take(tape, &tape->host, bytes) : NULL;
+}
+
+const void *ad_copy_to_tape(ad_tape *tape, const void *memory, size_t bytes)
+{
+    void *copy = bytes > 0 ? ad_tape_buffer(tape, bytes) : NULL;
+    return copy ? memcpy(copy, memory, bytes) : memory;
 }
 
 ad_node *ad_leaf(ad_tape *tape, ad_dtype dtype, ad_shape shape)

@@ -6,12 +6,28 @@
 #include "history.h"
 #include "shape.h"
 
-/* A call of a scope, as errors name it. */
+/* A call of a scope, or a label, as errors name it. It lies in the tape's host memory. */
 typedef struct ad_scope_frame {
     const char *name;
     int number;
+    bool is_label;
+    size_t host_position; /* a release to before this would free the frame */
     const struct ad_scope_frame *outer;
 } ad_scope_frame;
+
+/* The open perturbations form a stack, and a *level* is a place in it, 0 being the outermost. A
+ * tangent at one level is a tensor that can itself have tangents at the levels below. */
+typedef struct {
+    uint32_t perturbation; /* its serial number */
+    ad_recording recording;
+    uint32_t first_slot; /* no earlier node refers to this level */
+} ad_level;
+
+/* A set of levels, with a bit for each. */
+typedef uint8_t ad_levels;
+_Static_assert(AD_MAX_PERTURBATIONS <= 8, "ad_levels has a bit for each level");
+
+#define AD_LEVEL(level) ((ad_levels)(1U << (level)))
 
 typedef struct {
     ad_call call; /* a leaf has no op, only `out` and `result` */
@@ -23,11 +39,10 @@ typedef struct {
     bool released;  /* and that scope has ended */
     const char *barrier; /* why no gradient can pass through it, or NULL */
 
-    /* Each holds only while it equals the tape's perturbation. */
-    uint32_t moves_in;          /* `tangent` is its tangent */
-    uint32_t uses_tangent_in;   /* it is a tangent, or was computed from one */
-    uint32_t freed_tangents_in; /* it is the result of a scope that freed its inner tangents */
-    ad_tensor tangent;
+    ad_levels moves;          /* where it has a tangent */
+    ad_levels uses_tangent;   /* where it is a tangent, or was computed from one */
+    ad_levels freed_tangents; /* where it is the result of a scope that freed its inner tangents */
+    uint32_t tangent_slots[AD_MAX_PERTURBATIONS];
 
     /* If it shares a block's memory: it had the same values from slot `unchanged_from` on, until
      * the block's history counted `writes`. */
@@ -37,12 +52,13 @@ typedef struct {
 
 /* How ops behave just now. Derivative rules change it while they run. */
 typedef struct {
-    bool tangents_paused;
+    ad_levels paused;            /* ops compute no tangents at these levels */
     const char *barrier;         /* given to every new node */
     bool transient;              /* and so is this */
     const ad_scope_frame *scope; /* and this */
     bool in_scope;               /* a scope is running, and will free the transients */
     bool backward;               /* for the profile */
+    const ad_op *rule_of;        /* the op whose derivative is being computed, for errors */
 } ad_mode;
 
 enum { AD_PAGE_NODES = 256 };
@@ -56,14 +72,16 @@ struct ad_tape {
     ad_node **pages;
     uint32_t page_count, count, last_serial;
 
-    uint32_t perturbation, last_perturbation; /* 0: none is open */
-    ad_recording tangents;
+    ad_level levels[AD_MAX_PERTURBATIONS];
+    int depth; /* how many are open */
+    uint32_t last_perturbation;
     ad_mode mode;
 
     ad_block_history **histories; /* of the blocks that it has viewed */
     int history_count;
 
     ad_profile *profile;
+    ad_trap trap;
     bool failed;
     ad_error error;
 };
@@ -140,6 +158,9 @@ static inline bool ad_allocate(ad_tape *tape, ad_array *array)
     return array->data != NULL;
 }
 
+/* A copy in the tape's host memory; the original if it has no bytes, or after an error. */
+const void *ad_copy_to_tape(ad_tape *tape, const void *memory, size_t bytes);
+
 /* A constant with uninitialised memory; NULL after an error. */
 ad_node *ad_leaf(ad_tape *tape, ad_dtype dtype, ad_shape shape);
 
@@ -162,11 +183,44 @@ static inline bool ad_is_overwritten(const ad_node *node)
                                              ad_bytes(&node->call.result));
 }
 
-/* Whether ops applied to this node now must compute a tangent. */
-static inline bool ad_moves(const ad_tape *tape, const ad_node *node)
+static inline ad_levels ad_open_levels(const ad_tape *tape)
 {
-    return tape->perturbation && node->moves_in == tape->perturbation &&
-           !tape->mode.tangents_paused;
+    return (ad_levels)((1U << tape->depth) - 1);
+}
+
+/* Those at which ops compute tangents just now. */
+static inline ad_levels ad_active_levels(const ad_tape *tape)
+{
+    return ad_open_levels(tape) & (ad_levels)~tape->mode.paused;
+}
+
+/* The levels at which ops applied to this node now must compute a tangent. */
+static inline ad_levels ad_moves(const ad_tape *tape, const ad_node *node)
+{
+    return node->moves & (ad_levels)~tape->mode.paused;
+}
+
+/* AD_NONE if the node does not move at this level. */
+static inline ad_tensor ad_tangent_at(const ad_node *node, int level)
+{
+    if (!(node->moves & AD_LEVEL(level)))
+        return AD_NONE;
+    return ad_node_at(node->call.tape, node->tangent_slots[level])->call.out;
+}
+
+static inline void ad_set_tangent(ad_node *node, int level, ad_tensor tangent)
+{
+    if (!ad_node_of(tangent, "forward mode"))
+        return;
+    node->tangent_slots[level] = tangent.slot;
+    node->moves |= AD_LEVEL(level);
+}
+
+/* Whether a tangent that is made now goes with the running scope. Under nested perturbations none
+ * does, since the tangents of tangents would have to stay. */
+static inline bool ad_tangents_are_transient(const ad_tape *tape)
+{
+    return tape->mode.in_scope && tape->depth == 1 && tape->levels[0].recording != AD_ON_TAPE;
 }
 
 /* Makes a device's failure, or NULL for none, the tape's error. */
@@ -208,9 +262,9 @@ void ad_map_flat(ad_tape *tape, ad_dtype dtype, int64_t count, void *out, ad_for
 void ad_convert(ad_tape *tape, const ad_array *from, ad_dtype dtype, void *to);
 
 /* A node with checked inputs and the shape of its result, but no value; NULL after an error.
- * `moving` says if it needs a tangent. */
+ * `moving` gains the levels at which it needs a tangent. */
 ad_node *ad_record(const ad_op *op, const ad_tensor *inputs, int count, const void *attributes,
-                   size_t attribute_bytes, bool *moving);
+                   size_t attribute_bytes, ad_levels *moving);
 /* Whether an op's kernels and value function can read the tape's memory. */
 static inline bool ad_reaches_memory(const ad_call *call)
 {
@@ -222,6 +276,11 @@ void ad_release_transients(ad_mark mark, ad_node *keep);
 
 /* Whether what a derivative rule returned is of this type, on the call's tape; an error if not. */
 bool ad_check_share(const ad_call *call, const char *rule, ad_tensor share, ad_dtype dtype);
+
+/* For a tape with a trap: fails if the op has put a trapped number into `output`, which is its
+ * "value", "tangent" or "gradient". `incoming` is the cotangent that a gradient was made from. */
+void ad_spring_trap(const ad_call *call, const char *role, const ad_array *output,
+                    const ad_array *incoming);
 
 /* Whether two blocks have one size and type and lie on the tape's device; an error if not. */
 bool ad_blocks_match(ad_tape *tape, const char *user, ad_block a, ad_block b);

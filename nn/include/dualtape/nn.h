@@ -7,16 +7,19 @@
 #ifndef DUALTAPE_NN_H
 #define DUALTAPE_NN_H
 
+#include <dualtape/nn/archive.h>
 #include <dualtape/nn/dit.h>
 #include <dualtape/nn/files.h>
 #include <dualtape/nn/images.h>
 #include <dualtape/nn/layers.h>
+#include <dualtape/nn/ode.h>
 #include <dualtape/nn/optimiser.h>
 #include <dualtape/nn/parameters.h>
 #include <dualtape/nn/settings.h>
 #include <dualtape/nn/table.h>
 #include <dualtape/nn/text.h>
 #include <dualtape/nn/trainer.h>
+#include <dualtape/nn/transformer.h>
 #include <dualtape/nn/unet.h>
 
 #endif

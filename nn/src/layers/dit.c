@@ -15,11 +15,8 @@ nn_patch_embedding nn_patch_embedding_declare(nn_parameters *parameters, nn_name
 /* The sinusoids of 0, 1, ..., count - 1. */
 static ad_tensor positions(ad_tensor like, int64_t count, int64_t width)
 {
-    double *numbers = ad_tape_buffer(ad_tape_of(like), (size_t)count * sizeof(double));
-    for (int64_t i = 0; numbers && i < count; i++)
-        numbers[i] = (double)i;
-    return nn_sinusoids(
-        ad_from_doubles(ad_tape_of(like), ad_dtype_of(like), AD_SHAPE(count, 1), numbers), width);
+    ad_tensor numbers = ad_arange(ad_tape_of(like), ad_dtype_of(like), 0, (double)count, 1);
+    return nn_sinusoids(ad_unsqueeze(numbers, 1), width);
 }
 
 ad_tensor nn_patch_embedding_apply(const nn_patch_embedding *layer, nn_weights weights,

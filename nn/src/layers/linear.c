@@ -1,41 +1,49 @@
 /* Linear layers, embeddings and MLPs. */
-#include "linear.h"
+#include "small.h"
 
-#include <math.h>
-
-nn_linear nn_declare_map(nn_parameters *parameters, nn_name name, ad_shape shape, double gain)
+nn_linear nn_linear_declare_without_bias(nn_parameters *parameters, nn_name name, int64_t in,
+                                         int64_t out, double gain)
 {
-    int64_t out = shape.dims[shape.rank - 1];
-    nn_start start = {0, gain * sqrt((double)out / (double)ad_shape_count(shape)), true};
-    nn_linear layer;
-    layer.weight = nn_declare(parameters, nn_named("%s.weight", name.text), shape, start);
-    layer.bias =
-        nn_declare(parameters, nn_named("%s.bias", name.text), AD_SHAPE(out), (nn_start){0});
-    return layer;
+    const nn_start start = {.deviation = gain * sqrt(1 / (double)in), .is_map = true};
+    return (nn_linear){.weight = nn_declare(parameters, nn_named("%s.weight", name.text),
+                                            AD_SHAPE(in, out), start),
+                       .bias = NN_NO_PARAMETER,
+                       .name = name};
 }
 
 nn_linear nn_linear_declare(nn_parameters *parameters, nn_name name, int64_t in, int64_t out,
                             double gain)
 {
-    return nn_declare_map(parameters, name, AD_SHAPE(in, out), gain);
+    nn_linear layer = nn_linear_declare_without_bias(parameters, name, in, out, gain);
+    layer.bias =
+        nn_declare(parameters, nn_named("%s.bias", name.text), AD_SHAPE(out), (nn_start){0});
+    return layer;
 }
 
 ad_tensor nn_linear_apply(const nn_linear *layer, nn_weights weights, ad_tensor x,
                           ad_activation activation)
 {
-    return ad_linear(x, nn_get(weights, layer->weight), nn_get(weights, layer->bias), activation);
+    ad_label_begin(weights.tape, layer->name.text);
+    x = ad_linear(x, nn_get(weights, layer->weight), nn_get(weights, layer->bias), activation);
+    ad_label_end(weights.tape);
+    return x;
 }
 
 nn_embedding nn_embedding_declare(nn_parameters *parameters, nn_name name, int64_t count,
                                   int64_t width, double deviation)
 {
-    return (nn_embedding){nn_declare(parameters, nn_named("%s.table", name.text),
-                                     AD_SHAPE(count, width), (nn_start){.deviation = deviation})};
+    return (nn_embedding){.table = nn_declare(parameters, nn_named("%s.table", name.text),
+                                              AD_SHAPE(count, width),
+                                              (nn_start){.deviation = deviation}),
+                          .name = name};
 }
 
 ad_tensor nn_embedding_apply(const nn_embedding *layer, nn_weights weights, ad_tensor indices)
 {
-    return ad_gather(nn_get(weights, layer->table), indices);
+    ad_label_begin(weights.tape, layer->name.text);
+    ad_tensor rows = ad_gather(nn_get(weights, layer->table), indices);
+    ad_label_end(weights.tape);
+    return rows;
 }
 
 void nn_mlp_declare(nn_mlp *mlp, nn_parameters *parameters, nn_name name, int64_t in, int64_t width,

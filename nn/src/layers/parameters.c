@@ -1,8 +1,7 @@
-#include <dualtape/nn.h>
+#include "small.h"
 
+#include <fnmatch.h>
 #include <stdarg.h>
-#include <stdlib.h>
-#include <string.h>
 
 nn_name nn_named(const char *format, ...)
 {
@@ -13,6 +12,19 @@ nn_name nn_named(const char *format, ...)
         name.text[0] = '\0';
     va_end(arguments);
     return name;
+}
+
+bool nn_is_named(const char *patterns, const char *name)
+{
+    for (const char *rest = patterns; rest;) {
+        nn_text pattern = {""};
+        nn_append(&pattern, "%.*s", (int)strcspn(rest, "|"), rest);
+        if (fnmatch(pattern.text, name, 0) == 0)
+            return true;
+        rest = strchr(rest, '|');
+        rest = rest ? rest + 1 : NULL;
+    }
+    return false;
 }
 
 void nn_parameters_destroy(nn_parameters *parameters)
@@ -59,33 +71,10 @@ nn_parameter nn_declare(nn_parameters *parameters, nn_name name, ad_shape shape,
     return parameter;
 }
 
-bool nn_initialise(const nn_parameters *parameters, const ad_device *device, ad_dtype dtype,
-                   ad_key key, ad_block *weights, ad_error *error)
-{
-    *weights = (ad_block){0};
-    if (parameters->failed)
-        return ad_error_set(error, "%s", parameters->error.message);
-    key = ad_fold_name(key, "initial weights");
-    ad_tape *tape = ad_tape_create(device, error);
-    bool ok = tape && ad_block_create(weights, device, dtype, parameters->size, error);
-    for (int i = 0; ok && i < parameters->count; i++) {
-        const nn_entry *entry = &parameters->entries[i];
-        ad_block part = ad_block_slice(*weights, entry->parameter.offset,
-                                       ad_shape_count(entry->parameter.shape));
-        ad_tensor normal =
-            ad_normal(tape, ad_fold(key, (uint64_t)i), dtype, entry->parameter.shape);
-        ad_block_assign(part, ad_affine(normal, entry->start.deviation, entry->start.mean));
-        ok = ad_tape_ok(tape, error);
-        ad_tape_reset(tape);
-    }
-    ad_tape_destroy(tape);
-    if (!ok)
-        ad_block_destroy(weights);
-    return ok;
-}
-
 ad_tensor nn_get(nn_weights weights, nn_parameter parameter)
 {
+    if (parameter.offset == NN_NO_PARAMETER.offset)
+        return AD_NONE;
     return (weights.frozen ? ad_block_constant : ad_parameter)(weights.tape, weights.block,
                                                                parameter.offset, parameter.shape);
 }

@@ -21,9 +21,10 @@ static bool save_if_sound(nn_trainer *trainer, const nn_loop *loop, nn_position 
     bool sound = false;
     if (!check_weights(trainer, loop, reports, &sound, error))
         return false;
-    trainer->diverged = !sound && position.step == trainer->training.steps;
-    if (trainer->diverged)
-        return ad_error_set(error, "training diverged in its last step; try a lower rate");
+    if (!sound && position.step == trainer->training.steps) {
+        ad_error_set(error, "training diverged in its last step; try a lower rate");
+        return nn_give_up(trainer, error);
+    }
     if (!sound && is_last)
         return ad_error_set(error, "stopped at a step that was skipped; the last checkpoint stays");
     return !sound || !loop->checkpoint ||

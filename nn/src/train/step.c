@@ -53,6 +53,14 @@ static ad_tensor share_of_mean(const nn_trainer *trainer, const nn_batch *batch,
     return ad_scale(ad_sum_all(losses), factor * rows_each / (double)trainer->training.batch);
 }
 
+static void add_gradient(nn_trainer *trainer, int thread, int which, ad_tensor loss)
+{
+    if (trainer->diverged) /* one thread is looking for the cause */
+        ad_backward(loss, trainer->training.weights, trainer->gradients[which]);
+    else
+        ad_sums_add(trainer->sums, thread, which, loss);
+}
+
 static void differentiate_shard(nn_trainer *trainer, int thread, ad_tape *tape, span rows)
 {
     const nn_objective *objective = objective_of(trainer);
@@ -64,10 +72,10 @@ static void differentiate_shard(nn_trainer *trainer, int thread, ad_tape *tape, 
                 objective->name);
 
     ad_tensor scaled = share_of_mean(trainer, &batch, loss.rows, objective->scale);
-    ad_sums_add(trainer->sums, thread, FIRST, scaled);
+    add_gradient(trainer, thread, FIRST, scaled);
     if (objective->has_second && !ad_is_none(loss.second))
-        ad_sums_add(trainer->sums, thread, SECOND,
-                    share_of_mean(trainer, &batch, loss.second, objective->scale));
+        add_gradient(trainer, thread, SECOND,
+                     share_of_mean(trainer, &batch, loss.second, objective->scale));
     double share = ad_item(scaled) / objective->scale, *means = trainer->states[thread].means;
     means[LOSS] += share;
     means[FIGURE] +=
@@ -100,6 +108,39 @@ static void differentiate(void *context, ad_tape *tape, int64_t thread)
     trainer->states[thread] = (thread_state){0};
     differentiate_rows(trainer, (int)thread, tape, (span){0, split});
     differentiate_rows(trainer, (int)thread, tape, (span){split, trainer->training.batch - split});
+}
+
+/* Runs this rank's shards of the last step again, until one springs the trap. The message is empty
+ * if none does. */
+static ad_error first_trapped(nn_trainer *trainer, ad_trap trap)
+{
+    ad_tape *tape = nn_trainer_weights(trainer).tape;
+    ad_tape_trap(tape, trap);
+    for (int which = 0; which <= (int)objective_of(trainer)->has_second; which++)
+        ad_block_fill(tape, trainer->gradients[which], 0);
+    for (int thread = 0; thread < trainer->threads && !ad_tape_error(tape); thread++)
+        differentiate(trainer, tape, thread);
+    ad_tape_trap(tape, AD_TRAP_NOTHING);
+    ad_error found = {""};
+    ad_tape_ok(tape, &found);
+    return found;
+}
+
+/* An infinity usually causes the NaN that follows it, but may be meant, so both are named. */
+bool nn_give_up(nn_trainer *trainer, ad_error *error)
+{
+    trainer->diverged = true;
+    if (!error)
+        return false;
+    const ad_error first = first_trapped(trainer, AD_TRAP_NAN_AND_OVERFLOW);
+    const ad_error nan = first_trapped(trainer, AD_TRAP_NAN);
+    nn_text text = {""};
+    nn_append(&text, "%s", error->message);
+    if (first.message[0])
+        nn_append(&text, ". In the last step: %s", first.message);
+    if (nan.message[0] && !same(nan.message, first.message))
+        nn_append(&text, ". Then: %s", nan.message);
+    return ad_error_set(error, "%s", text.text);
 }
 
 /* ---- Summing ---- */
@@ -243,10 +284,8 @@ bool nn_trainer_step(nn_trainer *trainer, int64_t step, nn_report *reports, ad_e
             continue;
         if (!nn_trainer_gradient(trainer, i, step, report, error))
             return false;
-        if (!on_each_thread(trainer, update, error)) {
-            trainer->diverged = report->skipped;
-            return false;
-        }
+        if (!on_each_thread(trainer, update, error))
+            return report->skipped && nn_give_up(trainer, error);
     }
     return true;
 }

@@ -1,8 +1,6 @@
 /* Making a trainer. */
 #include "trainer.h"
 
-#include <fnmatch.h>
-
 static bool check_objectives(nn_trainer *trainer, ad_error *error)
 {
     nn_training *t = &trainer->training;
@@ -30,15 +28,7 @@ static bool check_objectives(nn_trainer *trainer, ad_error *error)
 
 static bool is_named(const nn_parameter_group *group, const char *name)
 {
-    for (const char *rest = group->names; rest;) {
-        nn_text pattern = {""};
-        nn_append(&pattern, "%.*s", (int)strcspn(rest, "|"), rest);
-        if (fnmatch(pattern.text, name, 0) == 0)
-            return true;
-        rest = strchr(rest, '|');
-        rest = rest ? rest + 1 : NULL;
-    }
-    return !group->names;
+    return !group->names || nn_is_named(group->names, name);
 }
 
 static bool assign_parameters(nn_trainer *trainer, ad_error *error)

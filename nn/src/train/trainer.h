@@ -39,6 +39,10 @@ struct nn_trainer {
     int64_t skipped_in_a_row[NN_MAX_GROUPS];
 };
 
+/* Marks the training as diverged, and adds to the error the op that first made a NaN or overflowed,
+ * if one did. Returns false. */
+bool nn_give_up(nn_trainer *trainer, ad_error *error);
+
 /* Whether its settings make sense for its weights. */
 bool nn_optimiser_check(const nn_optimiser *optimiser, ad_error *error);
 

@@ -13,10 +13,11 @@ typedef struct {
     ad_shape shape;
 } ad_array;
 
-/* Elements of a floating-point array in the host's memory, for a value function that serves both
- * types. */
+/* Elements of an array in the host's memory, for a value function that serves every type. */
 static inline double ad_element(const ad_array *array, int64_t i)
 {
+    if (array->dtype == AD_I32)
+        return ((const int32_t *)array->data)[i];
     return array->dtype == AD_F64 ? ((const double *)array->data)[i]
                                   : ((const float *)array->data)[i];
 }
@@ -25,6 +26,8 @@ static inline void ad_set_element(const ad_array *array, int64_t i, double value
 {
     if (array->dtype == AD_F64)
         ((double *)array->data)[i] = value;
+    else if (array->dtype == AD_I32)
+        ((int32_t *)array->data)[i] = (int32_t)value;
     else
         ((float *)array->data)[i] = (float)value;
 }

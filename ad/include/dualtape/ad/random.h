@@ -26,6 +26,21 @@ ad_key ad_skip_rows(ad_key key, int64_t rows);
 ad_tensor ad_uniform(ad_tape *tape, ad_key key, ad_dtype dtype, ad_shape shape);
 ad_tensor ad_normal(ad_tape *tape, ad_key key, ad_dtype dtype, ad_shape shape);
 
+/* Int32 numbers from `low` to high - 1; and 0 to count - 1 in a random order. */
+ad_tensor ad_random_integers(ad_tape *tape, ad_key key, ad_shape shape, int64_t low, int64_t high);
+ad_tensor ad_permutation(ad_tape *tape, ad_key key, int64_t count);
+
+/* These take a distribution for each draw, with rows along the first axis. */
+
+/* 1 with probability p, and otherwise 0, in the type of p. */
+ad_tensor ad_bernoulli(ad_key key, ad_tensor p);
+/* int32 [...], drawn from the softmax of logits [..., classes]. A row that holds NaN or +infinity,
+ * or only -infinity, is an error. */
+ad_tensor ad_categorical(ad_key key, ad_tensor logits);
+/* Gamma draws of scale 1 and shape alpha, which must be above 0. A draw is a fixed quantile, so it
+ * is differentiable in alpha. It is never less than the type's smallest normal number. */
+ad_tensor ad_gamma(ad_key key, ad_tensor alpha);
+
 /* Zeroes each element with probability `rate` and scales the rest up, value and tangent alike. */
 ad_tensor ad_dropout(ad_tensor x, ad_key key, double rate);
 

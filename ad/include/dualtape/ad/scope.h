@@ -23,10 +23,15 @@ typedef struct {
  * least one input. The function may also use parameters, and tensors from its context. Of what it
  * makes, only the result may be used afterwards, because leaving frees:
  *
- * - the inner tangents of an AD_OFF_TAPE perturbation;
+ * - the inner tangents of an AD_OFF_TAPE perturbation, unless perturbations are nested;
  * - all inner values, if the result is not differentiable, as with frozen weights;
  * - all inner values anyway, under `recompute`. */
 ad_tensor ad_run_scope(const ad_scope *scope, const ad_tensor *inputs, int count);
+
+/* A label gives a name to errors, as a scope does, and frees nothing. It covers the ops between the
+ * two calls, and their derivatives. The name is copied. Labels nest. */
+void ad_label_begin(ad_tape *tape, const char *name);
+void ad_label_end(ad_tape *tape);
 
 AD_END_API
 

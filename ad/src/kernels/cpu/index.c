@@ -29,20 +29,31 @@ static void scatter(ad_stream *stream, const ad_index_task *task)
     ad_arena_rewind(stream->scratch, scratch);
 }
 
+REAL_FUNCTION void look_up(const ad_index_task *task, int64_t width)
+{
+    for (int64_t i = 0; i < task->count; i++)
+        memcpy((real *)task->rows + i * width, (const real *)task->table + task->indices[i] * width,
+               (size_t)width * sizeof(real));
+}
+
 void KERNEL(index)(ad_stream *stream, const ad_index_task *task)
 {
-    for (int64_t i = 0; i < task->count; i++) {
+    for (int64_t i = 0; i < task->batches * task->count; i++) {
         if (task->indices[i] < 0 || task->indices[i] >= task->table_rows) {
             stream->failure = "an index lies outside the table";
             return;
         }
     }
-    if (task->scatter) {
-        scatter(stream, task);
-        return;
+    ad_index_task one = *task;
+    for (int64_t batch = 0; batch < task->batches; batch++) {
+        if (task->scatter)
+            scatter(stream, &one);
+        else if (task->width == 1)
+            look_up(&one, 1);
+        else
+            WITH_NARROW(task->width, look_up, &one);
+        one.indices += task->count;
+        one.table = (real *)one.table + task->table_rows * task->width;
+        one.rows = (real *)one.rows + task->count * task->width;
     }
-    for (int64_t i = 0; i < task->count; i++)
-        memcpy((real *)task->rows + i * task->width,
-               (const real *)task->table + task->indices[i] * task->width,
-               (size_t)task->width * sizeof(real));
 }

@@ -5,13 +5,6 @@
 #include "strided.h"
 #include "variant.h"
 
-#ifdef VECTOR_LIBM
-/* glibc has vector versions of these, but announces them only under -ffast-math. */
-#define VECTORISED __attribute__((simd("notinbranch")))
-VECTORISED float logf(float), sinf(float), cosf(float), asinf(float), tanhf(float), erff(float);
-VECTORISED float log1pf(float), erfcf(float), powf(float, float), atan2f(float, float);
-#endif
-
 /* Copies move integers, so that no bit pattern changes. */
 typedef real_bits __attribute__((may_alias)) word;
 

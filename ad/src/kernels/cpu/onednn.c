@@ -7,6 +7,9 @@
 
 enum { IMAGES = AD_CONVOLVE_IMAGES, FILTERS = AD_CONVOLVE_FILTERS, RESULT = AD_CONVOLVE_RESULT };
 
+/* A pair, in the longer array that oneDNN takes. */
+#define WIDE(pair) ((dnnl_dims_t){(pair)[0], (pair)[1]})
+
 /* ---- What differs between the two versions ---- */
 
 #if DNNL_VERSION_MAJOR >= 3
@@ -15,9 +18,10 @@ typedef const_dnnl_memory_desc_t layout_view;
 #define VIEW(layout) (layout)
 #define MAKE_LAYOUT dnnl_memory_desc_create_with_tag
 #define FREE_LAYOUT dnnl_memory_desc_destroy
-#define PLAN(plan, pass, engine, hint, stride, padding, ...)                                 \
-    dnnl_convolution_##pass##_primitive_desc_create(plan, engine, __VA_ARGS__, stride, NULL, \
-                                                    padding, padding, hint NULL)
+#define PLAN(plan, pass, engine, hint, t, gaps, ...)                                              \
+    dnnl_convolution_##pass##_primitive_desc_create(plan, engine, __VA_ARGS__, WIDE((t)->stride), \
+                                                    gaps, WIDE((t)->before), WIDE((t)->after),    \
+                                                    hint NULL)
 #define NO_HINT
 #define HINT(plan) plan,
 #else
@@ -26,8 +30,9 @@ typedef const dnnl_memory_desc_t *layout_view;
 #define VIEW(layout) (&(layout))
 #define MAKE_LAYOUT dnnl_memory_desc_init_by_tag
 #define FREE_LAYOUT(layout) (void)(layout)
-#define PLAN(plan, pass, engine, hint, stride, padding, ...)                                 \
-    (dnnl_convolution_##pass##_desc_init(&problem, __VA_ARGS__, stride, padding, padding) || \
+#define PLAN(plan, pass, engine, hint, t, gaps, ...)                                             \
+    (dnnl_dilated_convolution_##pass##_desc_init(&problem, __VA_ARGS__, WIDE((t)->stride), gaps, \
+                                                 WIDE((t)->before), WIDE((t)->after)) ||         \
      dnnl_primitive_desc_create(plan, &problem, NULL, engine, hint))
 #define NO_HINT NULL
 #define HINT(plan) plan
@@ -47,19 +52,19 @@ static bool plan(objects *o, const ad_convolve_task *t)
 #if DNNL_VERSION_MAJOR < 3
     dnnl_convolution_desc_t problem;
 #endif
-    const dnnl_dims_t stride = {t->stride, t->stride}, padding = {t->padding, t->padding};
+    const dnnl_dims_t gaps = {t->dilation[0] - 1, t->dilation[1] - 1};
     const dnnl_alg_kind_t direct = dnnl_convolution_direct;
     layout_view images = VIEW(o->ours[IMAGES]), filters = VIEW(o->any_filters),
                 result = VIEW(o->ours[RESULT]);
-    if (PLAN(&o->forward, forward, o->engine, NO_HINT, stride, padding, dnnl_forward_training,
-             direct, images, filters, NULL, result))
+    if (PLAN(&o->forward, forward, o->engine, NO_HINT, t, gaps, dnnl_forward_training, direct,
+             images, filters, NULL, result))
         return false;
     if (t->wanted == AD_CONVOLVE_IMAGES)
-        return !PLAN(&o->backward, backward_data, o->engine, HINT(o->forward), stride, padding,
-                     direct, images, filters, result);
+        return !PLAN(&o->backward, backward_data, o->engine, HINT(o->forward), t, gaps, direct,
+                     images, filters, result);
     if (t->wanted == AD_CONVOLVE_FILTERS)
-        return !PLAN(&o->backward, backward_weights, o->engine, HINT(o->forward), stride, padding,
-                     direct, images, filters, NULL, result);
+        return !PLAN(&o->backward, backward_weights, o->engine, HINT(o->forward), t, gaps, direct,
+                     images, filters, NULL, result);
     return true;
 }
 
@@ -67,15 +72,22 @@ static bool plan(objects *o, const ad_convolve_task *t)
 
 static bool describe(objects *o, const ad_convolve_task *t)
 {
-    const dnnl_dims_t dims[3] = {{t->batch, t->in, t->height, t->width},
-                                 {t->out, t->in, t->size, t->size},
-                                 {t->batch, t->out, t->out_height, t->out_width}};
+    const dnnl_dims_t images = {t->batch, t->in, t->height, t->width};
+    const dnnl_dims_t result = {t->batch, t->out, t->out_height, t->out_width};
+    const dnnl_dims_t plain = {t->out, t->in, t->size[0], t->size[1]};
+    const dnnl_dims_t grouped = {t->groups, t->out / t->groups, t->in / t->groups, t->size[0],
+                                 t->size[1]};
+    const int64_t *filters = t->groups > 1 ? grouped : plain;
+    const int rank = t->groups > 1 ? 5 : 4;
+    if (MAKE_LAYOUT(&o->ours[IMAGES], 4, images, dnnl_f32, dnnl_nhwc) ||
+        MAKE_LAYOUT(&o->ours[RESULT], 4, result, dnnl_f32, dnnl_nhwc) ||
+        MAKE_LAYOUT(&o->ours[FILTERS], rank, filters, dnnl_f32, rank == 5 ? dnnl_hwigo : dnnl_hwio))
+        return false;
     void *const arrays[3] = {t->images, t->filters, t->result};
     for (int i = 0; i < 3; i++)
-        if (MAKE_LAYOUT(&o->ours[i], 4, dims[i], dnnl_f32, i == FILTERS ? dnnl_hwio : dnnl_nhwc) ||
-            dnnl_memory_create(&o->memory[i], VIEW(o->ours[i]), o->engine, arrays[i]))
+        if (dnnl_memory_create(&o->memory[i], VIEW(o->ours[i]), o->engine, arrays[i]))
             return false;
-    return !MAKE_LAYOUT(&o->any_filters, 4, dims[FILTERS], dnnl_f32, dnnl_format_tag_any);
+    return !MAKE_LAYOUT(&o->any_filters, rank, filters, dnnl_f32, dnnl_format_tag_any);
 }
 
 static bool execute(const objects *o, const_dnnl_primitive_desc_t what,

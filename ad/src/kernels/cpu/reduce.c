@@ -41,6 +41,28 @@ static void sum_columns(real *out, const real *x, int64_t length, int64_t width,
     }
 }
 
+static void running_sums(real *out, const real *x, int64_t length, int64_t width)
+{
+    if (width == 1) {
+        double sum = 0;
+        for (int64_t i = 0; i < length; i++) {
+            sum += x[i];
+            out[i] = (real)sum;
+        }
+        return;
+    }
+    for (int64_t first = 0; first < width; first += COLUMNS) {
+        double sums[COLUMNS] = {0};
+        const int64_t count = smaller(COLUMNS, width - first);
+        for (int64_t i = 0; i < length; i++) {
+            for (int64_t j = 0; j < count; j++) {
+                sums[j] += x[i * width + first + j];
+                out[i * width + first + j] = (real)sums[j];
+            }
+        }
+    }
+}
+
 /* A NaN wins, so that it is noticed. */
 static void max_columns(real *restrict out, const real *restrict x, int64_t length, int64_t width)
 {
@@ -67,6 +89,12 @@ void KERNEL(reduce)(ad_stream *stream, const ad_reduce_task *task)
     (void)stream;
     const real *in = task->in;
     real *out = task->out;
+    if (task->kind == AD_REDUCE_RUNNING_SUM) {
+        const int64_t size = task->length * task->inner;
+        for (int64_t i = 0; i < task->outer; i++)
+            running_sums(out + i * size, in + i * size, task->length, task->inner);
+        return;
+    }
     if (task->kind == AD_REDUCE_SUM && task->inner == 1 && task->length < LANES &&
         task->scale == 1) {
         WITH_NARROW(task->length, sum_short_rows, out, in, task->outer);

@@ -54,8 +54,9 @@ REAL_FUNCTION real evaluate(ad_formula formula, real a, real b, real c, real p, 
         return (expression);
     switch (formula) {
         AD_FORMULAS(FORMULA_CASE)
+    default:
+        return 0;
     }
-    return 0;
 }
 
 void map(ad_stream *stream, const ad_map_task *t)
@@ -118,17 +119,20 @@ void index(ad_stream *stream, const ad_index_task *task)
     const ad_index_task t = *task;
     real *table = (real *)t.table, *rows = (real *)t.rows;
     launch(
-        stream, t.scatter ? 0 : t.count * t.width, AT(i) {
-            const int64_t row = t.indices[i / t.width];
-            rows[i] = row < 0 || row >= t.table_rows ? NAN : table[row * t.width + i % t.width];
+        stream, t.scatter ? 0 : t.batches * t.count * t.width, AT(i) {
+            const int64_t row = t.indices[i / t.width], batch = i / t.width / t.count;
+            rows[i] = row < 0 || row >= t.table_rows
+                          ? NAN
+                          : table[(batch * t.table_rows + row) * t.width + i % t.width];
         });
     launch(
-        stream, t.scatter ? t.table_rows * t.width : 0, AT(i) {
+        stream, t.scatter ? t.batches * t.table_rows * t.width : 0, AT(i) {
+            const int64_t first = i / t.width / t.table_rows * t.count;
             double sum = table[i];
-            for (int64_t row = 0; row < t.count; row++) {
+            for (int64_t row = first; row < first + t.count; row++) {
                 if (t.indices[row] < 0 || t.indices[row] >= t.table_rows)
                     sum = NAN;
-                else if (t.indices[row] == i / t.width)
+                else if (t.indices[row] == i / t.width % t.table_rows)
                     sum += rows[row * t.width + i % t.width];
             }
             table[i] = (real)sum;
@@ -191,8 +195,23 @@ struct products_of {
     }
 };
 
+void running_sums(ad_stream *stream, const ad_reduce_task t)
+{
+    launch(
+        stream, t.outer * t.inner, AT(i) {
+            const int64_t first = i / t.inner * t.length * t.inner + i % t.inner;
+            double sum = 0;
+            for (int64_t at = first; at < first + t.length * t.inner; at += t.inner) {
+                sum += ((const real *)t.in)[at];
+                ((real *)t.out)[at] = (real)sum;
+            }
+        });
+}
+
 void reduce(ad_stream *stream, const ad_reduce_task *t)
 {
+    if (t->kind == ad_reduce_task::AD_REDUCE_RUNNING_SUM)
+        return running_sums(stream, *t);
     const bool maximum = t->kind == ad_reduce_task::AD_REDUCE_MAX;
     const reduction r = {t->outer, t->length, t->inner, maximum, maximum ? 1 : t->scale};
     reduce_terms(stream, r, products_of{(const real *)t->in, nullptr}, (real *)t->out, false);

@@ -44,57 +44,69 @@ template <bool Tf32> void product(ad_stream *stream, const ad_product_task *t)
     }
 }
 
-/* Row p of `patches` holds the pixels under the filter at place p of the result. */
+/* `patches` is [places of the result, groups, taps, channels of a group], and holds the pixels
+ * under the filter. */
 inline void unfold(ad_stream *stream, ad_convolve_task t, real *patches)
 {
-    const int64_t row_size = t.size * t.size * t.in;
+    const int64_t taps = t.size[0] * t.size[1], channels = t.in / t.groups;
     launch(
-        stream, t.batch * t.out_height * t.out_width * row_size, AT(i) {
-            const int64_t place = i / row_size, tap = i % row_size / t.in,
+        stream, t.batch * t.out_height * t.out_width * taps * t.in, AT(i) {
+            const int64_t place = i / (taps * t.in), tap = i / channels % taps,
+                          channel = i / (channels * taps) % t.groups * channels + i % channels,
                           image = place / (t.out_height * t.out_width);
-            const int64_t y =
-                place / t.out_width % t.out_height * t.stride + tap / t.size - t.padding;
-            const int64_t x = place % t.out_width * t.stride + tap % t.size - t.padding;
+            const int64_t y = place / t.out_width % t.out_height * t.stride[0] +
+                              tap / t.size[1] * t.dilation[0] - t.before[0];
+            const int64_t x =
+                place % t.out_width * t.stride[1] + tap % t.size[1] * t.dilation[1] - t.before[1];
+            const real *images = (const real *)t.images;
             const bool inside = y >= 0 && y < t.height && x >= 0 && x < t.width;
             patches[i] =
-                inside ? ((const real *)
-                              t.images)[((image * t.height + y) * t.width + x) * t.in + i % t.in]
-                       : 0;
+                inside ? images[((image * t.height + y) * t.width + x) * t.in + channel] : 0;
         });
 }
 
 /* The transpose of that: each pixel sums its places in the patches. */
 inline void fold(ad_stream *stream, ad_convolve_task t, const real *patches)
 {
+    const int64_t taps = t.size[0] * t.size[1], channels = t.in / t.groups;
     launch(
         stream, t.batch * t.height * t.width * t.in, AT(i) {
-            const int64_t pixel = i / t.in, image = pixel / (t.height * t.width);
+            const int64_t pixel = i / t.in, image = pixel / (t.height * t.width),
+                          group = i % t.in / channels;
             real sum = 0;
-            for (int64_t tap = 0; tap < t.size * t.size; tap++) {
-                const int64_t y = pixel / t.width % t.height + t.padding - tap / t.size,
-                              x = pixel % t.width + t.padding - tap % t.size;
-                if (y < 0 || x < 0 || y % t.stride != 0 || x % t.stride != 0 ||
-                    y / t.stride >= t.out_height || x / t.stride >= t.out_width)
+            for (int64_t tap = 0; tap < taps; tap++) {
+                const int64_t y =
+                    pixel / t.width % t.height + t.before[0] - tap / t.size[1] * t.dilation[0];
+                const int64_t x = pixel % t.width + t.before[1] - tap % t.size[1] * t.dilation[1];
+                if (y < 0 || x < 0 || y % t.stride[0] != 0 || x % t.stride[1] != 0 ||
+                    y / t.stride[0] >= t.out_height || x / t.stride[1] >= t.out_width)
                     continue;
                 const int64_t place =
-                    (image * t.out_height + y / t.stride) * t.out_width + x / t.stride;
-                sum += patches[(place * t.size * t.size + tap) * t.in + i % t.in];
+                    (image * t.out_height + y / t.stride[0]) * t.out_width + x / t.stride[1];
+                sum += patches[((place * t.groups + group) * taps + tap) * channels + i % channels];
             }
             ((real *)t.images)[i] = sum;
         });
 }
 
+inline ad_matrix transposed(ad_matrix matrix)
+{
+    matrix.transposed = true;
+    return matrix;
+}
+
 template <bool Tf32> void convolve(ad_stream *stream, const ad_convolve_task *t)
 {
-    const int64_t places = t->batch * t->out_height * t->out_width,
-                  row_size = t->size * t->size * t->in;
-    scratch<real> memory(stream, places * row_size);
-    const ad_matrix patches = {memory.data, row_size}, filters = {t->filters, t->out},
-                    result = {t->result, t->out};
+    const int64_t places = t->batch * t->out_height * t->out_width, groups = t->groups,
+                  in = t->size[0] * t->size[1] * t->in / groups, out = t->out / groups;
+    scratch<real> memory(stream, places * groups * in);
+    const ad_matrix patches = {memory.data, groups * in, false, 0, in},
+                    filters = {t->filters, t->out, false, 0, out},
+                    result = {t->result, t->out, false, 0, out};
     const ad_product_task products[] = {
-        {1, 1, places, row_size, t->out, result, {t->filters, t->out, true}, patches},
-        {1, 1, row_size, t->out, places, {memory.data, row_size, true}, result, filters},
-        {1, 1, places, t->out, row_size, patches, filters, result}};
+        {1, groups, places, in, out, result, transposed(filters), patches},
+        {1, groups, in, out, places, transposed(patches), result, filters},
+        {1, groups, places, out, in, patches, filters, result}};
     const bool wants_images = t->wanted == ad_convolve_task::AD_CONVOLVE_IMAGES;
     if (!wants_images)
         unfold(stream, *t, memory.data);

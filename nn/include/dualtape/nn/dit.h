@@ -2,7 +2,7 @@
 #ifndef DUALTAPE_NN_DIT_H
 #define DUALTAPE_NN_DIT_H
 
-#include <dualtape/nn/layers.h>
+#include <dualtape/nn/transformer.h>
 
 AD_BEGIN_API
 

@@ -1,4 +1,4 @@
-/* Paths, safe reading and writing, and safetensors files. Every error names the file. */
+/* Paths, and safe reading and writing. Every error names the file. */
 #ifndef DUALTAPE_NN_FILES_H
 #define DUALTAPE_NN_FILES_H
 
@@ -51,31 +51,9 @@ nn_path nn_temporary_path(const char *path);
 /* The value of an IEEE 754 half-precision number. */
 float nn_from_float16(uint16_t bits);
 
-/* ---- Safetensors ---- */
-
-/* A block in the layout of some nn_parameters. Its tensors are stored as prefix + name. */
-typedef struct {
-    const char *prefix;
-    ad_block block;
-} nn_group;
-
-/* `note`, which is UTF-8, goes into the metadata, with a checksum of it and of the data. */
-bool nn_save(const char *path, const nn_parameters *parameters, const nn_group *groups, int count,
-             const char *note, ad_error *error);
-
-typedef struct nn_archive nn_archive;
-
-/* Verifies the checksum, unless the file has none or another program has reordered it. NULL on
- * failure. */
-nn_archive *nn_archive_open(const char *path, ad_error *error);
-/* Accepts NULL. */
-void nn_archive_close(nn_archive *archive);
-/* "" if there is none. The archive owns the text. */
-const char *nn_archive_note(const nn_archive *archive);
-/* Fills the group's block. Each parameter must be present with its shape, as F16, BF16, F32 or F64;
- * otherwise the block is not changed. */
-bool nn_archive_read(const nn_archive *archive, const nn_parameters *parameters, nn_group group,
-                     ad_error *error);
+/* Reads the number under `key` in a file that holds a JSON object, such as a model's config.json.
+ */
+bool nn_read_json_number(const char *path, const char *key, double *number, ad_error *error);
 
 AD_END_API
 

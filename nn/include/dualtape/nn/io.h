@@ -1,5 +1,5 @@
 /* Reading and writing tables, arrays and images. This is the library dualtape-io, which alone needs
- * libcsv and libpng.
+ * libcsv, libpng and PCRE2.
  *
  * Every error names the file. Every file may be gzip. A reader fills a zeroed struct, which the
  * caller destroys whether or not it succeeds. A writer replaces its file only once the new one is
@@ -112,6 +112,20 @@ bool nn_grid_create(nn_grid *grid, const nn_image_format *format, const double *
                     int64_t count, int64_t columns, ad_error *error);
 /* Images [count, height, width, channels] with values from -1 to 1, as a PNG grid. */
 bool nn_write_png_grid(const char *path, ad_tensor images, int64_t columns, ad_error *error);
+
+/* ---- Text as GPT-2's tokens: byte-level byte-pair encoding, with its rules for cutting words ----
+ */
+
+typedef struct nn_tokeniser nn_tokeniser;
+
+/* Reads vocab.json and merges.txt in the folder. NULL on failure. */
+nn_tokeniser *nn_tokeniser_open(const char *folder, ad_error *error);
+/* Accepts NULL. */
+void nn_tokeniser_close(nn_tokeniser *tokeniser);
+/* UTF-8 text -> int32 [tokens]. Errors go to the tape. */
+ad_tensor nn_tokenise(const nn_tokeniser *tokeniser, ad_tape *tape, const char *text);
+/* Writes the bytes of int32 tokens. A character may span several. Errors go to the tape. */
+void nn_write_tokens(const nn_tokeniser *tokeniser, FILE *stream, ad_tensor tokens);
 
 AD_END_API
 

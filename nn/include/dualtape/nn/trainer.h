@@ -7,7 +7,7 @@
 #ifndef DUALTAPE_NN_TRAINER_H
 #define DUALTAPE_NN_TRAINER_H
 
-#include <dualtape/nn/files.h>
+#include <dualtape/nn/archive.h>
 #include <dualtape/nn/optimiser.h>
 #include <dualtape/nn/text.h>
 
@@ -114,8 +114,8 @@ typedef struct {
 } nn_report;
 
 /* Takes the step of this number, which counts from 1, and fills a report for each objective unless
- * `reports` is NULL. False on an error, which includes lasting divergence; the trainer can then
- * only be destroyed. */
+ * `reports` is NULL. False on an error, which includes lasting divergence; the message then names
+ * the op that first made a NaN. After an error the trainer can only be destroyed. */
 bool nn_trainer_step(nn_trainer *trainer, int64_t step, nn_report *reports, ad_error *error);
 /* The first half of that for one objective, for inspection: it leaves the gradient in the
  * optimiser's block, which must be zero again before the next call. */

@@ -3,7 +3,7 @@
 #ifndef DUALTAPE_NN_UNET_H
 #define DUALTAPE_NN_UNET_H
 
-#include <dualtape/nn/layers.h>
+#include <dualtape/nn/transformer.h>
 
 AD_BEGIN_API
 
