@@ -78,6 +78,33 @@ TEST(other_requests_without_an_answer_are_named)
     REFUSES(ad_einsum("ij->k", (ad_tensor[]){zeros(S(2, 3))}, 1), "one that no input has");
 }
 
+static ad_tensor floats(ad_tensor x)
+{
+    return ad_cast(x, AD_F32);
+}
+
+TEST(float32_has_answers_at_its_extremes)
+{
+    ASSERT_VALUES(ad_product(floats(VECTOR(1e30, 1e-30, 1e30, 1e-30)), 0), 1e-6, 1);
+    ASSERT_VALUES(ad_cumprod(floats(VECTOR(0, 1e30, 1e30)), 0), 0, 0, 0, 0);
+    ASSERT_VALUES(ad_floor_divide(VECTOR(1, -1), NUMBER(0)), 0, INFINITY, -INFINITY);
+    ASSERT_VALUES(ad_gelu_erf(floats(VECTOR(-INFINITY, INFINITY))), 0, 0, INFINITY);
+    ASSERT_VALUES(ad_cholesky(floats(ROW(2.25e38))), 1e13, 1.5e19);
+    ad_tensor x = ad_variable(floats(VECTOR(INFINITY)));
+    ASSERT_VALUES(ad_grad(ad_atan(x), x, AD_OFF_TAPE), 0, 0);
+    x = ad_variable(floats(VECTOR(1e-30, 1e30)));
+    ASSERT_VALUES(ad_grad(ad_sum_all(ad_gamma(ad_seed(0), x)), x, AD_OFF_TAPE), 1e-6, 0, 1);
+
+    /* A bias that is huge but finite hides nothing. */
+    ad_tensor tokens = floats(ad_reshape(VECTOR(1, 2, 3, 6), S(1, 2, 2)));
+    const ad_attention_options options = {.bias = floats(NUMBER(-3.4e38))};
+    ASSERT_VALUES(ad_attention_with(tokens, tokens, tokens, options), 0, 2, 4, 2, 4);
+    REFUSES(ad_attention_with(tokens, tokens, tokens, (ad_attention_options){.mask = options.bias}),
+            "as a bias would");
+    x = ad_variable(floats(MATRIX(3, 0.1, 0.3, 0.2, 0.6, 0.7, 2.1)));
+    REFUSES(ad_grad(ad_sum_all(ad_qr(x, NULL)), x, AD_OFF_TAPE), "dependent columns");
+}
+
 /* The bytes that causal attention needs, with its tangent and its gradient. */
 static size_t attention_memory(int64_t tokens)
 {

@@ -188,6 +188,8 @@ static ad_tensor layer(const ad_tensor *x, const void *weight)
     X(linear_relu, ad_linear(A, B, AD_NONE, AD_RELU), ANY, S(5), S(5, 9)) \
     X(linear_silu, ad_linear(A, B, C, AD_SILU), ANY, S(13, 5), S(5, 17), S(17)) \
     X(linear_gelu, ad_linear(A, B, C, AD_GELU), ANY, S(3, 5), S(5, 9), S(9)) \
+    X(linear_gelu_erf, ad_linear(A, B, C, AD_GELU_ERF), ANY, S(3, 5), S(5, 9), S(9)) \
+    X(matmul_vectors, ad_matmul(ad_matmul(A, B), C), ANY, S(5), S(2, 5, 3), S(3)) \
     X(linear_shared, ad_add(ad_linear(A, A, B, AD_SILU), ad_linear(A, A, B, AD_GELU)), ANY, S(3, 3), S(3)) \
     X(softmax, ad_softmax(A), ANY, S(2, 3, 11)) \
     X(softmax_shared, ad_mul(ad_softmax(A), ad_softmax(A)), ANY, S(2, 5)) \

@@ -161,3 +161,47 @@ TEST(an_op_takes_any_number_of_inputs_and_saves_what_it_needs)
     ASSERT_VALUES(y, 0, 64);
     ASSERT_VALUES(ad_grad(y, x, AD_OFF_TAPE), 0, 6 * 32);
 }
+
+/* ---- Recomputation beside tangents ---- */
+
+static ad_tensor sine(const ad_tensor *x, const void *context)
+{
+    (void)context;
+    return ad_sin(*x);
+}
+
+static ad_tensor slope_of_sine(const ad_tensor *x, const void *context)
+{
+    return ad_tangent(sine(x, context));
+}
+
+static ad_tensor slope_along_input(const ad_tensor *x, const void *context)
+{
+    const ad_jvp jvp = ad_jvp_begin(tape, AD_OFF_TAPE);
+    ad_tensor slope = slope_of_sine((ad_tensor[]){ad_dual(NUMBER(0), *x)}, context);
+    ad_jvp_end(jvp);
+    return slope;
+}
+
+static ad_tensor recomputed(ad_function function, ad_tensor x)
+{
+    return ad_run_scope(&(ad_scope){.function = function, .recompute = true}, &x, 1);
+}
+
+static ad_tensor recomputed_wave(const ad_tensor *x, const void *frequency)
+{
+    return recomputed(sine, ad_mul(*x, *(const ad_tensor *)frequency));
+}
+
+TEST(recomputation_loses_no_path_through_a_tangent)
+{
+    ad_tensor x = ad_variable(NUMBER(2)), frequency = ad_variable(NUMBER(3));
+    const ad_jvp jvp = ad_jvp_begin(tape, AD_ON_TAPE);
+    ad_tensor slope = recomputed(slope_of_sine, ad_dual(x, NUMBER(1)));
+    ad_jvp_end(jvp);
+    ASSERT_VALUES(ad_grad(slope, x, AD_OFF_TAPE), 1e-15, -sin(2));
+    ASSERT_VALUES(ad_laplacian(recomputed_wave, &frequency, x, 0, AD_OFF_TAPE), 1e-14, -9 * sin(6));
+    ASSERT_VALUES(ad_hessian(recomputed_wave, &frequency, x, 0, AD_OFF_TAPE), 1e-14, -9 * sin(6));
+    ad_grad(recomputed(slope_along_input, x), x, AD_OFF_TAPE);
+    ASSERT_TAPE_ERROR("computed off the tape");
+}

@@ -18,7 +18,7 @@ TEST(misuse_is_named)
     REFUSES(ad_matmul(ROW(1, 2), ROW(1, 2)), "matmul(float64[1, 2], float64[1, 2])");
     REFUSES(ad_linear(ROW(1, 2), ROW(1, 2), AD_NONE, AD_SILU),
             "linear(float64[1, 2], float64[1, 2], none)");
-    REFUSES(ad_reshape(ROW(1, 2, 3), AD_SHAPE(-1, 2)), "do not make float64[1, 2]");
+    REFUSES(ad_reshape(ROW(1, 2, 3), AD_SHAPE(-1, 2)), "do not make float64[-1, 2]");
     REFUSES(ad_sum(ROW(1), 2), "no axis 2");
     REFUSES(ad_slice(ROW(1, 2), 1, 1, 2), "no 2 elements from 1 on");
     REFUSES(ad_concat((ad_tensor[]){ROW(1, 2), ROW(1)}, 2, 0), "differ in more than axis 0");

@@ -130,6 +130,14 @@ TEST(the_solver_meets_its_tolerance_with_its_derivatives)
     ck_assert_double_eq_tol((double)tight_calls / (double)loose_calls, 8, 4);
 }
 
+TEST(derivatives_hold_at_an_equilibrium)
+{
+    ad_tensor rate = NUMBER(5), start = ad_variable(VECTOR(0, 0)), gradient;
+    ad_vjp(nn_solve_ode(&(nn_ode){turning, &rate}, start, 0, 4), VECTOR(1, 0), &start, 1,
+           AD_OFF_TAPE, &gradient);
+    ASSERT_VALUES(gradient, 2e-3, cos(40), -sin(40));
+}
+
 static ad_tensor squared(double t, ad_tensor y, const void *context)
 {
     (void)t, (void)context;
@@ -139,6 +147,8 @@ static ad_tensor squared(double t, ad_tensor y, const void *context)
 TEST(the_solver_names_a_blow_up_and_keeps_no_constant_steps)
 {
     nn_solve_ode(&(nn_ode){squared}, VECTOR(1), 0, 2);
+    ASSERT_TAPE_ERROR("is not finite there");
+    nn_solve_ode(&(nn_ode){squared}, VECTOR(1e154), 0, 1e10);
     ASSERT_TAPE_ERROR("is not finite there");
     nn_solve_ode(&(nn_ode){squared, .most_steps = 3}, VECTOR(1), 0, 0.9);
     ASSERT_TAPE_ERROR("3 steps reached only");

@@ -47,7 +47,7 @@ TEST_EACH(weights_come_back_in_either_type, 2)
     ASSERT_REFUSED(load("absent", ""), "absent: No such file");
     parameters.entries[0].parameter.shape = AD_SHAPE(2, 3);
     ASSERT_REFUSED(load("w.safetensors", "live."),
-                   "is [3, 2], which does not fit layer.weight, of [2, 3]");
+                   "is [3, 2], and the parameter layer.weight needs [2, 3]");
     finish();
 }
 

@@ -81,15 +81,19 @@ TEST(pytorchs_layouts_become_ours)
 
     nn_rename rename = {"block*.key.weight", "layers.*.in_proj", .part = 1, .parts = 3};
     nn_import import = {.renames = &rename, .rename_count = 1, .prefix = "net."};
-    ASSERT_REFUSED(nn_archive_import(archive, &p, w.block, &import, &error),
-                   "net.layers.7.in_proj is [4, 3, 1, 1], which does not fit block7.key.weight");
+    ASSERT_REFUSED(
+        nn_archive_import(archive, &p, w.block, &import, &error),
+        "net.layers.7.in_proj is [4, 3, 1, 1], and the parameter block7.key.weight needs [6, 3]");
     rename.parts = 2;
     ASSERT_REFUSED(nn_archive_import(archive, &p, w.block, &import, &error), "no tensor conv.bias");
     import.not_stored = "*.bias";
     ASSERT_REFUSED(nn_archive_import(archive, &p, w.block, &import, &error),
+                   "in_proj, or its part 0");
+    import.unused = "*.in_proj";
+    ASSERT_REFUSED(nn_archive_import(archive, &p, w.block, &import, &error),
                    "no parameter takes net.norm.count");
     ck_assert_double_eq(ad_block_dot(tape, w.block, w.block), 0);
-    import.unused = "*.count";
+    import.unused = "*.in_proj|*.count";
     ASSERT_OK(nn_archive_import(archive, &p, w.block, &import, &error));
     ASSERT_VALUES(nn_get(w, key.weight), 0, 6, 9, 7, 10, 8, 11);
     ASSERT_VALUES(nn_get(w, conv.weight), 0, 0, 6, 2, 8, 4, 10, 1, 7, 3, 9, 5, 11);

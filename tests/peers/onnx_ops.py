@@ -81,6 +81,7 @@ OPERATORS |= {name: getattr(ad, name.lower()) for name in SAME_NAMES.split()}
 OPERATORS |= {
     "GreaterOrEqual": ad.greater_equal,
     "LessOrEqual": ad.less_equal,
+    "MatMul": ad.matmul,
     "Identity": lambda x: x,
     "Reciprocal": lambda x: 1 / x,
     "Pow": lambda a, b: ad.cast(ad.power(ad.cast(a, F64), ad.cast(b, F64)), a.dtype),
@@ -416,16 +417,9 @@ def DepthToSpace(x, blocksize, mode="DCR"):
 
 
 @operator
-def MatMul(a, b):
-    y = (ad.unsqueeze(a, 0) if a.ndim == 1 else a) @ (ad.unsqueeze(b, 1) if b.ndim == 1 else b)
-    y = ad.squeeze(y, -2) if a.ndim == 1 else y
-    return ad.squeeze(y, -1) if b.ndim == 1 else y
-
-
-@operator
 def Gemm(a, b, c=None, alpha=1.0, beta=1.0, transA=0, transB=0):
     a = ad.transpose(a, -1, -2) if transA and a.ndim > 1 else a
-    y = MatMul(a, ad.transpose(b, 0, 1) if transB else b) * alpha
+    y = ad.matmul(a, ad.transpose(b, 0, 1) if transB else b) * alpha
     return y if c is None else y + c * beta
 
 

@@ -94,6 +94,7 @@ class Elementwise(Comparison):
             "log_sigmoid": (lambda x: -jnp.log1p(jnp.exp(-x)), wide),
             "log1p": (jnp.log1p, unit),
             "erfc": (special.erfc, array(-3, 0, 0.5, 4, 8)),
+            "gelu_erf": (lambda x: x * special.ndtr(x), array(-11, -5, -2, 0, 1e-9, 0.5, 4, 40)),
             "tan": (jnp.tan, unit),
             "acos": (jnp.arccos, unit),
             "atan": (jnp.arctan, wide),

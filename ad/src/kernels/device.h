@@ -118,8 +118,8 @@ typedef struct {
     double scale;
     const void *x, *dx;
     void *y, *dy;
-    bool logarithm;    /* y is the softmax's logarithm, and the scale is 1 */
-    bool allows_empty; /* a row of only -infinity gives zeros */
+    bool logarithm; /* y is the softmax's logarithm, and the scale is 1 */
+    bool is_biased; /* x has the scale in it already, and a row of only -infinity gives zeros */
     /* If `queries` is above 0, row i has only first_visible + i % queries columns, and zeros after.
      */
     int64_t queries, first_visible;

@@ -54,6 +54,9 @@
     F(SILU_SLOPE, 1, real_silu(a).slope)                    \
     F(SILU_CURVE, 1, real_silu_curve(a))                    \
     F(GELU,       1, real_gelu(a).value)                    \
+    F(GELU_SLOPE, 1, real_gelu(a).slope)                    \
+    F(GELU_ERF,   1, real_gelu_erf(a).value)                \
+    F(GELU_ERF_SLOPE, 1, real_gelu_erf(a).slope)            \
     F(ADD,        2, a + b)                                 \
     F(SUB,        2, a - b)                                 \
     F(MUL,        2, a * b)                                 \

@@ -113,6 +113,8 @@ REAL_FUNCTION real real_remainder(real a, real b)
 REAL_FUNCTION real real_quotient(real a, real b)
 {
     const real rest = REAL_MATH(fmod)(a, b);
+    if (b == 0)
+        return a / b;
     return REAL_MATH(rint)((a - rest) / b) - (real)(rest != 0 && (rest < 0) != (b < 0));
 }
 
@@ -187,13 +189,13 @@ REAL_FUNCTION real_dual real_logistic(real x)
     return y;
 }
 
-/* b / (a^2 + b^2), without overflow or underflow, and 0 at the origin. */
+/* b / (a^2 + b^2), without overflow or underflow, and 0 at the origin and at infinity. */
 REAL_FUNCTION real real_atan2_slope(real a, real b)
 {
     const real size =
         REAL_MATH(fabs)(a) > REAL_MATH(fabs)(b) ? REAL_MATH(fabs)(a) : REAL_MATH(fabs)(b);
     const real y = a / size, x = b / size;
-    return ((a == 0) & (b == 0)) ? 0 : x / (x * x + y * y) / size;
+    return (((a == 0) & (b == 0)) | (size > REAL_MAX)) ? 0 : x / (x * x + y * y) / size;
 }
 
 /* average + gain (x - average). Rounding to the nearest number would lose every move of less than
@@ -270,6 +272,35 @@ REAL_FUNCTION real_dual real_gelu(real x)
     const real_dual inner = {cut * ((real)AD_GELU_LINEAR + cubic),
                              (real)AD_GELU_LINEAR + 3 * cubic};
     return real_gated(x, cut, inner);
+}
+
+/* The chance that a standard normal number exceeds x >= 0, given exp(-x^2 / 2). In float32 the
+ * ratio of the two is a polynomial in 1 / (1 + 0.3 x), fitted to a relative error of 2e-7. */
+REAL_FUNCTION real real_normal_tail(real x, real bell)
+{
+#if REAL_BITS == 64
+    (void)bell;
+    return erfc(x * M_SQRT1_2) / 2;
+#else
+    const float t = 1 / (1 + 0.3F * x);
+    float ratio = 0.0354282148F * t - 0.156177998F;
+    ratio = ratio * t + 0.204591841F;
+    ratio = ratio * t - 0.0520674139F;
+    ratio = ratio * t + 0.127709955F;
+    ratio = ratio * t + 0.100170314F;
+    ratio = ratio * t + 0.120713055F;
+    ratio = ratio * t + 0.119631946F;
+    return ratio * t * bell;
+#endif
+}
+
+REAL_FUNCTION real_dual real_gelu_erf(real x)
+{
+    const real cut = real_clamp(x, (real)AD_GATE_LIMIT), bell = real_exp_bounded(cut * cut / -2);
+    const real tail = real_normal_tail(REAL_MATH(fabs)(cut), bell), gate = x < 0 ? tail : 1 - tail;
+    real_dual y = {real_at_least(x, -(real)AD_GATE_LIMIT) * gate,
+                   gate + cut * bell * (real)(M_2_SQRTPI * M_SQRT1_2 / 2)};
+    return y;
 }
 
 #endif

@@ -157,7 +157,8 @@ REAL_FUNCTION void softmax_row(const ad_softmax_task *task, int64_t i)
     if (task->x && task->logarithm)
         log_softmax_values(y, (const real *)task->x + at, width);
     else if (task->x)
-        softmax_values(y, (const real *)task->x + at, width, (real)task->scale, task->allows_empty);
+        softmax_values(y, (const real *)task->x + at, width,
+                       task->is_biased ? 1 : (real)task->scale, task->is_biased);
     if (!task->dx)
         return;
     real *dy = (real *)task->dy + at;

@@ -10,8 +10,7 @@ static bool depends_on_target(const ad_backward_pass *pass, const ad_node *node)
 {
     if (!node->differentiable)
         return false;
-    /* A leaf behind a barrier has lost its inputs, so it may depend on anything before it. */
-    bool depends = node->barrier && !node->call.op;
+    bool depends = ad_has_lost_inputs(node);
     for (int i = 0; i < node->call.count; i++)
         depends |= ad_is_needed(pass, node->call.in[i]);
     return depends;

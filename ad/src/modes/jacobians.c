@@ -87,7 +87,9 @@ static ad_tensor jacobian(const problem *p, ad_tensor x)
     if (!check_input(p, x))
         return ad_failed(x.tape);
     const ad_mark start = ad_tape_mark(x.tape);
-    const ad_tensor variable = ad_variable(x), y = evaluate(p, variable);
+    /* A copy, since the function may also read x itself from its context. */
+    const ad_tensor variable = ad_variable(ad_mul(x, ad_scalar_like(x, 1))),
+                    y = evaluate(p, variable);
     const ad_shape in = ad_shape_of(x);
     ad_shape shape = ad_shape_of(y);
     if (shape.rank + in.rank - p->batch_axes > AD_MAX_RANK)

@@ -101,7 +101,8 @@ static int64_t tile_count(const ad_call *call)
 static tile tile_at(const ad_call *call, int64_t number)
 {
     const settings *s = settings_of(call);
-    const int64_t *dims = call->operand[Q]->shape.dims, keys = call->operand[K]->shape.dims[1];
+    const ad_shape q = call->operand[Q]->shape;
+    const int64_t *dims = q.dims, keys = call->operand[K]->shape.dims[1];
     tile t = {call, {0, dims[0]}, {0, s->heads}, {0, dims[1]}, {0, keys}};
     if (is_one_tile(call))
         return t;
@@ -196,14 +197,14 @@ static void mix(const tile *t, tokens out, bool accumulate, void *weights, token
                                   terms.matrix, out.matrix, accumulate});
 }
 
-/* The softmax multiplies by the scale afterwards, so the bias is divided by it. */
+/* scores = scale scores + bias */
 static void add_bias(const tile *t, void *scores)
 {
     const ad_array *bias = t->call->operand[BIAS];
     ad_map_task task = {
         .formula = AD_FORMULA_MIX,
-        .p = 1,
-        .q = 1 / settings_of(t->call)->scale,
+        .p = settings_of(t->call)->scale,
+        .q = 1,
         .shape = AD_SHAPE(t->samples.count, t->heads.count, t->queries.count, t->keys.count),
         .inputs = 2,
         .in = {scores},
@@ -235,7 +236,7 @@ static void run_softmax(const tile *t, void *weights, bool fresh, void *d)
                                   .dx = d,
                                   .y = weights,
                                   .dy = d,
-                                  .allows_empty = call->operand[BIAS] != NULL,
+                                  .is_biased = call->operand[BIAS] != NULL,
                                   .queries = s->causal ? t->queries.count : 0,
                                   .first_visible = s->first_query + t->queries.first + 1};
     AD_RUN(call->tape, call->result.dtype, softmax, &task);
@@ -286,10 +287,31 @@ static void backward(const ad_call *call, void *cotangent, const ad_sink *sinks)
 
 /* ---- The public calls ---- */
 
-static bool fits_scores(ad_tensor x, ad_shape scores)
+static void check_fits_scores(ad_tensor x, const char *name, ad_shape scores)
 {
     const ad_shape given = ad_shape_of(x);
-    return ad_is_none(x) || ad_broadcasts_to(&given, &scores);
+    if (!ad_is_none(x) && !ad_broadcasts_to(&given, &scores))
+        ad_fail(x.tape,
+                "attention: the %s is %s, and must broadcast to [batch, heads, queries, keys], "
+                "which is %s",
+                name, ad_describe(ad_dtype_of(x), given).text,
+                ad_describe(ad_dtype_of(x), scores).text);
+}
+
+/* The mask and the bias as one bias, or AD_NONE. */
+static ad_tensor joint_bias(const ad_attention_options *o, ad_tensor q, ad_tensor k)
+{
+    const ad_shape scores = AD_SHAPE(ad_dim(q, 0), o->heads, ad_dim(q, 1), ad_dim(k, 1));
+    check_fits_scores(o->mask, "mask", scores);
+    check_fits_scores(o->bias, "bias", scores);
+    if (ad_is_none(o->mask))
+        return o->bias;
+    if (ad_dtype_of(o->mask) != AD_I32 && ad_any(ad_below(o->mask, 0)))
+        return ad_fail(q.tape,
+                       "attention: the mask has negative numbers, as a bias would; a mask is 1 "
+                       "where a query may see a key, and 0 elsewhere");
+    ad_tensor bias = ad_is_none(o->bias) ? ad_scalar_like(q, 0) : o->bias;
+    return ad_where(ad_stop_gradient(o->mask), bias, ad_scalar_like(q, -INFINITY));
 }
 
 /* Returns what is wrong, or NULL. */
@@ -304,8 +326,6 @@ static const char *check_shapes(ad_shape q, ad_shape k, ad_shape v, const ad_att
         return "the widths do not split into that many heads";
     if (k.dims[2] != q.dims[2] / o->heads * o->key_heads)
         return "a head of the keys must be as wide as one of the queries";
-    if (!fits_scores(o->mask, scores) || !fits_scores(o->bias, scores))
-        return "a mask or bias must broadcast to [batch, heads, queries, keys]";
     if (!(o->scale >= 0 && isfinite(o->scale)) || ad_shape_count(AD_SHAPE(o->first_query)) < 0)
         return "the scale and first_query cannot be negative";
     return NULL;
@@ -344,10 +364,7 @@ ad_tensor ad_attention_with(ad_tensor q, ad_tensor k, ad_tensor v, ad_attention_
                         .first_query = o.first_query,
                         .scale = o.scale > 0 ? o.scale : 1 / sqrt(fmax(1, (double)head_width)),
                         .causal = o.causal};
-    ad_tensor bias = o.bias;
-    if (!ad_is_none(o.mask))
-        bias = ad_where(ad_stop_gradient(o.mask), ad_is_none(bias) ? ad_scalar_like(q, 0) : bias,
-                        ad_scalar_like(q, -INFINITY));
+    const ad_tensor bias = joint_bias(&o, q, k);
     const ad_tensor inputs[] = {q, for_each_head(k, &o), for_each_head(v, &o), bias};
     const ad_node *given = ad_node_of(bias, op.name);
     if (given && (given->differentiable || given->moves)) /* the kernels take it as a constant */

@@ -51,7 +51,7 @@ ad_tensor ad_logaddexp(ad_tensor a, ad_tensor b)
 
 ad_tensor ad_gelu_erf(ad_tensor x)
 {
-    return ad_mul(x, ad_scale(ad_erfc(ad_scale(x, -M_SQRT1_2)), 0.5));
+    return ad_activate(x, AD_GELU_ERF);
 }
 
 /* ---- Losses ---- */

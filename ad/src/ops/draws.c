@@ -13,7 +13,7 @@ ad_tensor ad_fine_uniform(ad_tape *tape, ad_key key, ad_shape shape)
 
 ad_tensor ad_random_integers(ad_tape *tape, ad_key key, ad_shape shape, int64_t low, int64_t high)
 {
-    if (low >= high || low < INT32_MIN || high - 1 > INT32_MAX)
+    if (low >= high || !ad_is_int32((double)low) || !ad_is_int32((double)high - 1))
         return ad_fail(tape, "ad_random_integers: [%lld, %lld) is empty or does not fit in int32",
                        (long long)low, (long long)high);
     ad_tensor u = ad_fine_uniform(tape, ad_fold_name(key, "integers"), shape);

@@ -98,10 +98,10 @@ static ad_tensor only_where(ad_tensor condition, bool wanted, ad_tensor d)
     return wanted ? ad_where(condition, d, zero) : ad_where(condition, zero, d);
 }
 
-/* The slope of erf, times `sign`. */
-static ad_tensor gaussian(ad_tensor x, double sign)
+/* The slope of erf, times a factor. */
+static ad_tensor gaussian(ad_tensor x, double factor)
 {
-    return ad_scale(ad_exp(ad_neg(ad_square(x))), sign * M_2_SQRTPI);
+    return ad_scale(ad_exp(ad_neg(ad_square(x))), factor * M_2_SQRTPI);
 }
 
 static ad_tensor cut_to_gate_limit(ad_tensor x)
@@ -117,13 +117,23 @@ static ad_tensor silu_third(ad_tensor x)
                                     ad_affine(ad_sigmoid(x), -6, 3)));
 }
 
-static ad_tensor gelu_slope(ad_tensor x)
+/* GELU is x sigmoid(u), so its second derivative is sigmoid'(u) (2 u' + x u'' - x u'^2 tanh(u /
+ * 2)). */
+static ad_tensor gelu_curve(ad_tensor x)
 {
     x = cut_to_gate_limit(x);
     ad_tensor square = ad_square(x);
-    ad_tensor inner = ad_mul(x, ad_affine(square, AD_GELU_CUBIC, AD_GELU_LINEAR));
-    ad_tensor inner_slope = ad_affine(square, 3 * AD_GELU_CUBIC, AD_GELU_LINEAR);
-    return ad_mul_add(ad_mul(x, inner_slope), bell(inner), ad_sigmoid(inner));
+    ad_tensor u = ad_mul(x, ad_affine(square, AD_GELU_CUBIC, AD_GELU_LINEAR));
+    ad_tensor slope = ad_affine(square, 3 * AD_GELU_CUBIC, AD_GELU_LINEAR);
+    ad_tensor bend = ad_mul(ad_mul(x, ad_square(slope)), ad_tanh(ad_scale(u, -0.5)));
+    return ad_mul(bell(u), ad_add(ad_affine(square, 12 * AD_GELU_CUBIC, 2 * AD_GELU_LINEAR), bend));
+}
+
+/* That of its exact form: the normal density times 2 - x^2. */
+static ad_tensor gelu_erf_curve(ad_tensor x)
+{
+    x = cut_to_gate_limit(x);
+    return ad_mul(gaussian(ad_scale(x, M_SQRT1_2), M_SQRT1_2 / 2), ad_affine(ad_square(x), -1, 2));
 }
 
 /* The derivatives of g = b / (a^2 + b^2), with h = a / (a^2 + b^2): -2 g h by a, h^2 - g^2 by b. */
@@ -210,7 +220,10 @@ DIFFERENTIABLE(clamp,      CLAMP,      only_where(APPLY_WITH(between, a, p, q), 
 DIFFERENTIABLE(maximum,    MAXIMUM,    only_where(ad_less(a, b), i == 1, d));
 DIFFERENTIABLE(minimum,    MINIMUM,    only_where(ad_less(b, a), i == 1, d));
 DIFFERENTIABLE(where,      WHERE,      i == 0 ? AD_NONE : only_where(a, i == 1, d));
-DIFFERENTIABLE(gelu,       GELU,       ad_mul(d, gelu_slope(a)));
+DIFFERENTIABLE(gelu_slope, GELU_SLOPE, ad_mul(d, gelu_curve(a)));
+DIFFERENTIABLE(gelu,       GELU,       ad_mul(d, APPLY(gelu_slope, a)));
+DIFFERENTIABLE(gelu_erf_slope, GELU_ERF_SLOPE, ad_mul(d, gelu_erf_curve(a)));
+DIFFERENTIABLE(gelu_erf,   GELU_ERF,   ad_mul(d, APPLY(gelu_erf_slope, a)));
 /* Reverse over forward differentiates the slope at every layer, so it has kernels too. */
 DIFFERENTIABLE(silu_slope, SILU_SLOPE, ad_mul(d, silu_curve(a)));
 DIFFERENTIABLE(silu_curve, SILU_CURVE, ad_mul(d, silu_third(a)));
@@ -329,18 +342,13 @@ ad_tensor ad_where(ad_tensor condition, ad_tensor a, ad_tensor b)
     return APPLY(where, ad_cast(ad_not(condition), ad_dtype_of(a)), b, a);
 }
 
-static bool is_int32(double number)
-{
-    return number == floor(number) && number >= INT32_MIN && number <= INT32_MAX;
-}
-
 ad_tensor ad_affine(ad_tensor x, double scale, double shift)
 {
     if (scale == 1 && shift == 0)
         return x;
     if (ad_dtype_of(x) != AD_I32)
         return APPLY_WITH(affine, x, scale, shift);
-    if (!is_int32(scale) || !is_int32(shift))
+    if (!ad_is_int32(scale) || !ad_is_int32(shift))
         return ad_fail(x.tape, "affine: %g x + %g leaves int32; see ad_cast", scale, shift + 0.0);
     return ad_mul_add(x, ad_scalar_like(x, scale), ad_scalar_like(x, shift));
 }
@@ -362,6 +370,8 @@ ad_tensor ad_activate(ad_tensor x, ad_activation activation)
         return APPLY(silu, x);
     case AD_GELU:
         return APPLY(gelu, x);
+    case AD_GELU_ERF:
+        return APPLY(gelu_erf, x);
     }
     return ad_fail(x.tape, "there is no activation %d", (int)activation);
 }

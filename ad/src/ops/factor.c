@@ -47,7 +47,8 @@ static ad_tensor join_rows(ad_tensor above, ad_tensor below)
 
 static ad_tensor symmetric_part(ad_tensor a)
 {
-    return ad_scale(ad_add(a, ad_transposed(a)), 0.5);
+    ad_tensor half = ad_scale(a, 0.5);
+    return ad_add(half, ad_transposed(half));
 }
 
 /* a' b */
@@ -56,10 +57,21 @@ static ad_tensor inner_products(ad_tensor a, ad_tensor b)
     return ad_transposed_product(a, true, b, false);
 }
 
+static double spacing_of(ad_tensor x)
+{
+    return ad_dtype_of(x) == AD_F64 ? DBL_EPSILON : FLT_EPSILON;
+}
+
 /* What LAPACK's rounding can leave of 0, in numbers as large as those along an axis of x. */
 static ad_tensor noise_of(ad_tensor x, int axis)
 {
     return ad_scale(ad_max(ad_abs(x), axis), 4 * DBL_EPSILON * (double)ad_dim(x, axis));
+}
+
+/* The same, with what rounding the input to its type can leave. */
+static ad_tensor zero_of(ad_tensor x, int axis)
+{
+    return ad_add(noise_of(x, axis), ad_scale(ad_max(ad_abs(x), axis), 2 * spacing_of(x)));
 }
 
 /* For values [..., 1, n]: 1 / (value j - value i) at (i, j), and 0 on the diagonal. */
@@ -69,8 +81,7 @@ static ad_tensor inverse_gaps(ad_tensor values, const char *what)
     ad_tensor eye = ad_eye(tape, ad_dtype_of(values), ad_dim(values, -1));
     ad_tensor gaps = ad_sub(values, ad_transposed(values));
     ad_tensor size = ad_abs(ad_stop_gradient(values));
-    const double spacing = ad_dtype_of(values) == AD_F64 ? DBL_EPSILON : FLT_EPSILON;
-    ad_tensor least = ad_add(ad_scale(size, 2 * spacing), noise_of(size, -1));
+    ad_tensor least = ad_add(ad_scale(size, 2 * spacing_of(size)), noise_of(size, -1));
     if (ad_any(ad_masked_fill(ad_less_equal(ad_abs(gaps), least), eye, 0)))
         return ad_fail(tape, "a matrix has repeated %s, where its vectors have no derivative",
                        what);
@@ -153,21 +164,21 @@ ad_tensor ad_eigh(ad_tensor a, ad_tensor *vectors)
 
 /* ---- QR ---- */
 
-/* With c = da r^-1 and b = q' c, the turn of q within its own span is the skew matrix that has b's
- * lower triangle. */
+/* With c = da r^-1, the matrix q' c is the sum of a skew one, which turns q within its own span,
+ * and of an upper triangular one, the *stretch*, which is dr r^-1. */
 static ad_tensor qr_jvp(const ad_tensor *in, ad_tensor factors, const ad_tensor *d,
                         const void *context)
 {
     (void)context;
     const int64_t m = ad_dim(in[MATRIX], -2), n = ad_dim(in[MATRIX], -1);
     ad_tensor q = rows(factors, 0, m), r = rows(factors, m, n);
-    if (ad_any(ad_less_equal(ad_abs(ad_diagonal(r)), ad_squeeze(noise_of(r, -2), -2))))
+    if (ad_any(ad_less_equal(ad_abs(ad_diagonal(r)), ad_squeeze(zero_of(r, -2), -2))))
         return ad_fail(r.tape,
                        "a matrix has dependent columns, where its factors have no derivative");
     ad_tensor c =
         ad_transposed(ad_solve_triangular(ad_transposed(r), ad_transposed(d[MATRIX]), AD_LOWER));
     ad_tensor b = inner_products(q, c), below = ad_tril(b, -1);
-    ad_tensor stretch = ad_add(ad_triu(b, 0), ad_transposed(below)); /* b less the turn */
+    ad_tensor stretch = ad_add(ad_triu(b, 0), ad_transposed(below));
     return join_rows(ad_sub(c, ad_matmul(q, stretch)), ad_matmul(stretch, r));
 }
 
@@ -206,7 +217,7 @@ static ad_tensor turn_of(ad_tensor u, ad_tensor moved, ad_tensor s, ad_tensor we
     ad_tensor within = ad_matmul(u, ad_mul(weights, ad_add(scaled, ad_transposed(scaled))));
     if (ad_dim(u, -2) == ad_dim(u, -1))
         return within;
-    if (ad_any(ad_less_equal(s, noise_of(s, -1))))
+    if (ad_any(ad_less_equal(s, zero_of(s, -1))))
         return ad_fail(u.tape, "a matrix that is not square has a singular value of 0, where its "
                                "vectors have no derivative");
     return ad_add(within, ad_div(ad_sub(moved, ad_matmul(u, coupling)), s));

@@ -74,9 +74,14 @@ static double normal_quantile(double u)
     return u < 0.5 ? -x : x;
 }
 
+static double smallest_of(const ad_call *call)
+{
+    return call->result.dtype == AD_F64 ? DBL_MIN : FLT_MIN;
+}
+
 static void gamma_value(const ad_call *call)
 {
-    const double smallest = call->result.dtype == AD_F64 ? DBL_MIN : FLT_MIN;
+    const double smallest = smallest_of(call);
     for (int64_t i = 0, count = ad_elements(&call->result.shape); i < count; i++) {
         const double alpha = ad_element(call->operand[0], i), u = ad_element(call->operand[1], i);
         if (alpha <= 0) {
@@ -125,7 +130,15 @@ static ad_tensor as_column(ad_tensor x)
 
 static ad_tensor gamma_rule(const ad_call *call, int input, ad_tensor d)
 {
-    ad_tensor slope = quantile_slope(as_column(call->in[input]), as_column(call->out));
+    ad_tensor alpha = as_column(call->in[input]), z = as_column(call->out);
+    /* A huge alpha gives alpha + c sqrt(alpha), and a draw that was raised does not move. */
+    ad_tensor is_huge = ad_not(ad_below(alpha, 1e10));
+    ad_tensor is_raised = ad_less_equal(z, ad_scalar_like(z, smallest_of(call)));
+    ad_tensor is_special = ad_maximum(is_huge, is_raised);
+    ad_tensor slope =
+        quantile_slope(ad_masked_fill(alpha, is_special, 1), ad_masked_fill(z, is_special, 1));
+    ad_tensor limit = ad_affine(ad_div(z, ad_masked_fill(alpha, is_raised, 1)), 0.5, 0.5);
+    slope = ad_masked_fill(ad_where(is_huge, limit, slope), is_raised, 0);
     return ad_mul(d, ad_cast(ad_reshape(slope, call->result.shape), call->result.dtype));
 }
 

@@ -26,7 +26,8 @@ static bool reshape_shape(ad_call *call)
     for (int i = 0; i < shape.rank && i < AD_MAX_RANK && free_axis < 0; i++)
         if (shape.dims[i] == -1)
             known.dims[free_axis = i] = 1;
-    if (free_axis >= 0 && ad_shape_count(known) > 0)
+    if (free_axis >= 0 && ad_shape_count(known) > 0 &&
+        ad_shape_count(call->result.shape) % ad_shape_count(known) == 0)
         shape.dims[free_axis] = ad_shape_count(call->result.shape) / ad_shape_count(known);
     call->result.shape = shape;
     return true;

@@ -17,7 +17,7 @@ static bool shape(ad_call *call)
         weight->shape.dims[0] != ad_last(&x->shape) ||
         (bias && !ad_shape_equal(bias->shape, AD_SHAPE(weight->shape.dims[1]))))
         return ad_reject(call, "the shapes must be [..., in], [in, out] and [out]");
-    if ((unsigned)activation_of(call) > AD_GELU)
+    if ((unsigned)activation_of(call) > AD_GELU_ERF)
         return ad_reject(call, "there is no activation %d", (int)activation_of(call));
     call->result.shape.dims[x->shape.rank - 1] = weight->shape.dims[1];
     return true;

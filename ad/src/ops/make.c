@@ -35,16 +35,15 @@ static double in_progression(int64_t i, const void *context)
 
 static bool fits(ad_dtype dtype, double number)
 {
-    return dtype == AD_I32 ? number >= INT32_MIN && number <= INT32_MAX : isfinite(number);
+    return dtype == AD_I32 ? ad_is_int32(number) : isfinite(number);
 }
 
 ad_tensor ad_arange(ad_tape *tape, ad_dtype dtype, double start, double stop, double step)
 {
     const double count = fmax(ceil((stop - start) / step), 0);
     const double last = start + fmax(count - 1, 0) * step;
-    const bool is_whole = start == floor(start) && step == floor(step);
     if (!isfinite((stop - start) / step) || count > 0x1p40 || !fits(dtype, start) ||
-        !fits(dtype, last) || (dtype == AD_I32 && !is_whole))
+        !fits(dtype, last) || (dtype == AD_I32 && step != floor(step)))
         return ad_fail(tape, "arange: %s cannot count from %g to %g in steps of %g",
                        ad_describe(dtype, AD_SCALAR).text, start, stop, step);
     const progression p = {.first = start, .step = step, .last = last, .count = (int64_t)count};

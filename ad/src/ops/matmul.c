@@ -56,6 +56,10 @@ ad_tensor ad_transposed_product(ad_tensor a, bool transpose_a, ad_tensor b, bool
 
 ad_tensor ad_matmul(ad_tensor a, ad_tensor b)
 {
+    if (ad_shape_of(b).rank == 1)
+        return ad_squeeze(ad_matmul(a, ad_unsqueeze(b, 1)), -1);
+    if (ad_shape_of(a).rank == 1)
+        return ad_squeeze(ad_matmul(ad_unsqueeze(a, 0), b), -2);
     ad_shape left = ad_shape_of(a), right = ad_shape_of(b), batch = ad_batch_of(left),
              other = ad_batch_of(right);
     if (left.rank < 2 || right.rank < 2 || ad_dim(a, -1) != ad_dim(b, -2) ||

@@ -7,6 +7,11 @@
 /* Whether any element is not 0; false after an error. The host waits for the answer. */
 bool ad_any(ad_tensor flags);
 
+static inline bool ad_is_int32(double number)
+{
+    return number >= INT32_MIN && number <= INT32_MAX && number == (int32_t)number;
+}
+
 /* The axis counted from the front; -1, with an error that names `user`, if x has none such. */
 int ad_find_axis(ad_tensor x, int axis, const char *user);
 

@@ -117,10 +117,11 @@ static merged merge_axes(ad_tensor x, int axes, const char *user)
     return m;
 }
 
-/* Float64 holds every int32, so the kernels need no integers of their own. */
+/* Float64 holds every int32, so the kernels need no integers of their own. It also keeps a partial
+ * product of float32 numbers from overflowing. */
 static ad_tensor through_float64(ad_tensor (*reduction)(ad_tensor, int), ad_tensor x, int axes)
 {
-    return ad_cast(reduction(ad_cast(x, AD_F64), axes), AD_I32);
+    return ad_cast(reduction(ad_cast(x, AD_F64), axes), ad_dtype_of(x));
 }
 
 /* ---- Sums ---- */
@@ -231,6 +232,8 @@ ad_tensor ad_cumsum(ad_tensor x, int axis)
 
 ad_tensor ad_product(ad_tensor x, int axes)
 {
+    if (ad_dtype_of(x) == AD_F32)
+        return through_float64(ad_product, x, axes);
     const merged m = merge_axes(x, axes, "product");
     x = m.x;
     for (int64_t length = m.length; length != 1; length = (length + 1) / 2) {
@@ -246,6 +249,8 @@ ad_tensor ad_product(ad_tensor x, int axes)
 /* Each round doubles the number of factors that an element holds. */
 ad_tensor ad_cumprod(ad_tensor x, int axis)
 {
+    if (ad_dtype_of(x) == AD_F32)
+        return through_float64(ad_cumprod, x, axis);
     if (ad_find_axis(x, axis, "cumprod") < 0)
         return ad_failed(x.tape);
     const int64_t length = ad_dim(x, axis);

@@ -60,7 +60,7 @@ static int list_sources(ad_mark mark, ad_tensor **list)
         const ad_node *node = ad_node_at(tape, slot);
         if (node->transient || !node->differentiable)
             continue;
-        if (node->barrier && !node->call.op)
+        if (ad_has_lost_inputs(node))
             return 0;
         if (node->parameter)
             sources[count++] = node->call.out;
@@ -87,6 +87,7 @@ static ad_node *leave_node(const ad_op *op, const ad_tensor *inputs, int count,
     if (node) {
         const ad_node *result = ad_node_at(inputs[0].tape, inputs[0].slot);
         node->moves = result->moves;
+        node->uses_tangent = result->uses_tangent;
         memcpy(node->tangent_slots, result->tangent_slots, sizeof node->tangent_slots);
     }
     return node;
@@ -107,8 +108,8 @@ static ad_tensor free_tangents(ad_mark mark, ad_tensor y, const scope_call *call
     return node->call.out;
 }
 
-/* The list of sources lies in the host's memory, which therefore stays. Parameters are fetched
- * anew. */
+/* Frees the inner tensors, but not the host memory that was taken with them, which holds the list
+ * of sources. The nodes of parameters are freed too, so they are made again. */
 static ad_tensor free_values(ad_mark mark, ad_tensor y, const scope_call *call)
 {
     ad_tape *tape = mark.tape;
@@ -133,12 +134,23 @@ static ad_tensor free_values(ad_mark mark, ad_tensor y, const scope_call *call)
     return node ? node->call.out : ad_failed(tape);
 }
 
-static bool has_tangent_on_tape(const ad_tape *tape, const ad_node *node)
+/* Calling the function again would not bring back a tangent: neither the result's own, nor one that
+ * the result was computed from. */
+static bool can_recompute(ad_mark mark, const ad_node *result)
 {
+    const ad_tape *tape = mark.tape;
+    if (result->uses_tangent & ad_active_levels(tape))
+        return false;
     for (int level = 0; level < tape->depth; level++)
-        if ((ad_moves(tape, node) & AD_LEVEL(level)) && tape->levels[level].recording == AD_ON_TAPE)
-            return true;
-    return false;
+        if ((ad_moves(tape, result) & AD_LEVEL(level)) &&
+            tape->levels[level].recording == AD_ON_TAPE)
+            return false;
+    for (uint32_t slot = mark.slots; slot < tape->count; slot++) {
+        const ad_node *node = ad_node_at(tape, slot);
+        if (node->differentiable && node->barrier && !node->transient && !node->uses_tangent)
+            return false;
+    }
+    return true;
 }
 
 ad_tensor ad_run_scope(const ad_scope *scope, const ad_tensor *inputs, int count)
@@ -170,7 +182,7 @@ ad_tensor ad_run_scope(const ad_scope *scope, const ad_tensor *inputs, int count
         ad_tape_release(mark, NULL, 0);
     else if (!ad_is_differentiable(y))
         ad_tape_release(mark, &y, 1);
-    else if (scope->recompute && !has_tangent_on_tape(tape, result) && !outside.transient)
+    else if (scope->recompute && can_recompute(mark, result) && !outside.transient)
         y = free_values(mark, y, call);
     else if (tape->transients.position > mark.transient_memory && !outside.transient)
         y = free_tangents(mark, y, call);

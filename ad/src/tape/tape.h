@@ -176,6 +176,12 @@ static inline bool ad_is_constant(const ad_node *node)
     return !op || !(op->jvp || op->vjp || op->joint_jvp || op->joint_vjp || op->definition);
 }
 
+/* A leaf behind a barrier was computed from something, which may be anything before it. */
+static inline bool ad_has_lost_inputs(const ad_node *node)
+{
+    return node->barrier && !node->call.op;
+}
+
 /* Whether a node shares a block's memory, which has been written since the node last looked. */
 static inline bool ad_is_overwritten(const ad_node *node)
 {

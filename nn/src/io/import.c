@@ -24,6 +24,14 @@ static ad_shape in_our_order(const source *s, int our_rank)
     return shape;
 }
 
+static ad_shape in_their_order(ad_shape ours)
+{
+    ad_shape shape = ours;
+    for (int axis = 0; axis < ours.rank && ours.rank >= 2; axis++)
+        shape.dims[axis] = ours.dims[axis < 2 ? ours.rank - 1 - axis : axis - 2];
+    return shape;
+}
+
 static nn_text shape_text(ad_shape shape)
 {
     nn_text text = {""};
@@ -45,10 +53,10 @@ static bool check_source(const source *s, const nn_entry *entry, ad_error *error
     if (ad_shape_equal(in_our_order(s, whole.rank), whole))
         return true;
     const bool suits_as_is = s->is_reversed && ad_shape_equal(s->stored->shape, whole);
-    return ad_error_set(error, "%s: %s is %s, which does not fit %s, of %s%s", item->shard->path,
+    return ad_error_set(error, "%s: %s is %s, and the parameter %s needs %s%s", item->shard->path,
                         s->stored->name, shape_text(s->stored->shape).text, entry->name.text,
-                        shape_text(entry->parameter.shape).text,
-                        suits_as_is ? "; it would with as_is" : "");
+                        shape_text(s->is_reversed ? in_their_order(whole) : whole).text,
+                        suits_as_is ? ", or as_is" : "");
 }
 
 static ad_tensor load(const nn_archive *archive, ad_tape *tape, const source *s, ad_shape shape)
@@ -178,19 +186,32 @@ static bool match(source *s, const nn_archive *archive, const nn_entry *entry,
     return check_source(s, entry, error);
 }
 
-/* A tensor that is left over usually means a layer or a bias that our model lacks. */
+/* The first part of a stored tensor that no parameter takes; -1 if all are taken. */
+static int first_part_left(const nn_stored *stored, const source *sources, int count)
+{
+    for (int part = 0, parts = 1; part < parts; part++) {
+        int i = 0;
+        while (i < count && (sources[i].stored != stored || sources[i].part != part))
+            i++;
+        if (i == count)
+            return part;
+        parts = sources[i].parts;
+    }
+    return -1;
+}
+
+/* What is left over usually means a layer or a bias that our model lacks. */
 static bool check_all_used(const nn_archive *archive, const source *sources, int count,
                            const char *unused, ad_error *error)
 {
     for (int i = 0; i < archive->count; i++) {
         const nn_stored *stored = &archive->items[i].stored;
-        bool is_used = nn_is_named(unused, stored->name);
-        for (int j = 0; j < count && !is_used; j++)
-            is_used = sources[j].stored == stored;
-        if (!is_used)
-            return ad_error_set(error,
-                                "%s: no parameter takes %s; declare one, or list it as unused",
-                                archive->path, nn_printable(stored->name).text);
+        const int part = first_part_left(stored, sources, count);
+        if (part >= 0 && !nn_is_named(unused, stored->name))
+            return ad_error_set(
+                error,
+                "%s: no parameter takes %s, or its part %d; declare one, or list it as unused",
+                archive->path, nn_printable(stored->name).text, part);
     }
     return true;
 }

@@ -31,7 +31,8 @@ static ad_tensor slope_at(const nn_ode *ode, double t, ad_tensor y)
         ++*ode->calls;
     ad_tensor slope = ode->field(t, y, ode->context);
     if (ad_tape_of(slope) != tape || !ad_shape_equal(ad_shape_of(slope), ad_shape_of(y)))
-        return ad_fail(tape, "nn_solve_ode: the field must return a tensor like y, which is %s",
+        return ad_fail(tape, "nn_solve_ode: the field returned %s for a y of %s",
+                       ad_describe(ad_dtype_of(slope), ad_shape_of(slope)).text,
                        ad_describe(ad_dtype_of(y), ad_shape_of(y)).text);
     return slope;
 }
@@ -62,9 +63,25 @@ static state try_step(const nn_ode *ode, state now, double t, double step, doubl
     ad_tensor size = ad_maximum(ad_abs(ad_stop_gradient(now.y)), ad_abs(ad_stop_gradient(y)));
     ad_tensor allowed = ad_affine(size, ode->relative_tolerance, ode->absolute_tolerance);
     ad_tensor errors = ad_div(ad_abs(weighted_sum(slopes, error_weights, STAGES, step)), allowed);
+    errors = ad_add(errors, ad_scale(size, 0)); /* NaN if y is not finite */
     *excess = ad_item(ad_clamp(ad_max(errors, AD_ALL_AXES), 0, INFINITY));
     ad_tape_release(mark, NULL, 0);
     return next;
+}
+
+/* About how fast nearby solutions part from this one, or close in on it. */
+static double rate_of_parting(const nn_ode *ode, state now, double t)
+{
+    ad_tape *tape = ad_tape_of(now.y);
+    const ad_mark mark = ad_tape_mark(tape);
+    ad_tensor y = ad_stop_gradient(now.y);
+    ad_tensor noise = ad_normal(tape, ad_seed(0), ad_dtype_of(y), ad_shape_of(y));
+    ad_tensor nudge = ad_mul(noise, ad_affine(ad_abs(y), 1e-3, 1e-3));
+    ad_tensor change = ad_stop_gradient(ad_sub(slope_at(ode, t, ad_add(y, nudge)), now.slope));
+    const double rate =
+        ad_item(ad_norm(change, AD_ALL_AXES)) / ad_item(ad_norm(nudge, AD_ALL_AXES));
+    ad_tape_release(mark, NULL, 0);
+    return rate;
 }
 
 static nn_ode with_defaults(nn_ode ode, double span)
@@ -76,12 +93,12 @@ static nn_ode with_defaults(nn_ode ode, double span)
     return ode;
 }
 
-ad_tensor nn_solve_ode(const nn_ode *given, ad_tensor y, double from, double to)
+ad_tensor nn_solve_ode(const nn_ode *problem, ad_tensor y, double from, double to)
 {
     ad_tape *tape = ad_tape_of(y);
     if (!tape || from == to)
         return y;
-    const nn_ode ode = with_defaults(*given, fabs(to - from));
+    const nn_ode ode = with_defaults(*problem, fabs(to - from));
     if (!ode.field || !isfinite(to - from) ||
         !(ode.absolute_tolerance > 0 && ode.relative_tolerance > 0 && ode.largest_step > 0))
         return ad_fail(tape,
@@ -107,7 +124,12 @@ ad_tensor nn_solve_ode(const nn_ode *given, ad_tensor y, double from, double to)
         /* fmax passes over a NaN, which so shortens the step. */
         length =
             fmin(fabs(end - t) * fmin(fmax(0.9 * pow(excess, -0.2), 0.2), 5), ode.largest_step);
-        if (!(excess <= 1)) {
+        /* At an equilibrium any step suits the values, but a long one would ruin their derivatives.
+         */
+        const double rate = excess < 1e-6 ? rate_of_parting(&ode, now, t) : 0;
+        const bool is_too_long = rate * fabs(end - t) > 1;
+        length = fmin(length, 0.5 / rate);
+        if (!(excess <= 1) || is_too_long) {
             ad_tape_release(mark, NULL, 0);
             continue;
         }

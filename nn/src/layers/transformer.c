@@ -83,6 +83,8 @@ nn_transformer_block nn_transformer_block_declare(nn_parameters *parameters, nn_
 {
     const double branch_gain = 0.3; /* so that a deep stack starts near the identity */
     o.hidden = o.hidden ? o.hidden : 4 * o.width;
+    if (o.activation == AD_IDENTITY)
+        o.activation = o.gated ? AD_SILU : AD_GELU;
     nn_transformer_block block = {.options = o};
     const nn_attention_options plain = {
         .width = o.width, .heads = o.heads, .key_heads = o.key_heads, .no_bias = o.no_bias};
@@ -124,10 +126,10 @@ static ad_tensor run_block(const ad_tensor *in, const void *context)
                                               in[CONTEXT_MASK]));
     }
     h = nn_norm_apply(&block->mlp_norm, w, x);
-    ad_tensor hidden =
-        nn_linear_apply(&block->expand, w, h, block->options.gated ? AD_IDENTITY : AD_GELU);
+    ad_tensor hidden = nn_linear_apply(
+        &block->expand, w, h, block->options.gated ? AD_IDENTITY : block->options.activation);
     if (block->options.gated)
-        hidden = ad_mul(hidden, nn_linear_apply(&block->gate, w, h, AD_SILU));
+        hidden = ad_mul(hidden, nn_linear_apply(&block->gate, w, h, block->options.activation));
     return ad_add(x, nn_linear_apply(&block->contract, w, hidden, AD_IDENTITY));
 }
 

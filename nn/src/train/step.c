@@ -47,8 +47,11 @@ static ad_tensor share_of_mean(const nn_trainer *trainer, const nn_batch *batch,
     const nn_objective *objective = objective_of(trainer);
     bool is_mean = objective->couples_rows && ad_count(losses) == 1;
     if (ad_tape_of(losses) != batch->tape || (ad_count(losses) != batch->count && !is_mean))
-        return ad_fail(batch->tape, "the objective %s must give one loss for each row",
-                       objective->name);
+        return ad_fail(
+            batch->tape,
+            "the objective %s must give one loss for each of a shard's %lld rows, and gave %s",
+            objective->name, (long long)batch->count,
+            ad_describe(ad_dtype_of(losses), ad_shape_of(losses)).text);
     double rows_each = is_mean ? (double)batch->count : 1;
     return ad_scale(ad_sum_all(losses), factor * rows_each / (double)trainer->training.batch);
 }
@@ -136,6 +139,9 @@ bool nn_give_up(nn_trainer *trainer, ad_error *error)
     const ad_error nan = first_trapped(trainer, AD_TRAP_NAN);
     nn_text text = {""};
     nn_append(&text, "%s", error->message);
+    char *advice = strstr(text.text, "; try a lower rate");
+    if (advice && strstr(first.message, "given data"))
+        *advice = '\0';
     if (first.message[0])
         nn_append(&text, ". In the last step: %s", first.message);
     if (nan.message[0] && !same(nan.message, first.message))

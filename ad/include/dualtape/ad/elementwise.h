@@ -74,10 +74,9 @@ ad_tensor ad_sigmoid(ad_tensor x);
 ad_tensor ad_softplus(ad_tensor x);
 ad_tensor ad_log_sigmoid(ad_tensor x);
 
-/* AD_GELU is the tanh form. */
-typedef enum { AD_IDENTITY, AD_RELU, AD_SILU, AD_GELU } ad_activation;
+/* AD_GELU is the tanh form, and AD_GELU_ERF the exact one. */
+typedef enum { AD_IDENTITY, AD_RELU, AD_SILU, AD_GELU, AD_GELU_ERF } ad_activation;
 ad_tensor ad_activate(ad_tensor x, ad_activation activation);
-/* GELU in its exact form. */
 ad_tensor ad_gelu_erf(ad_tensor x);
 
 /* ---- Steps, whose slope is 0 ---- */

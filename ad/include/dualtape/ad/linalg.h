@@ -6,7 +6,7 @@
 
 AD_BEGIN_API
 
-/* [..., m, k] x [..., k, n] -> [..., m, n] */
+/* [..., m, k] x [..., k, n] -> [..., m, n]. Either may be a vector [k], which drops m or n. */
 ad_tensor ad_matmul(ad_tensor a, ad_tensor b);
 /* NumPy's einsum, as in "bij,bjk->bik" or "...ii". It multiplies the inputs from left to right, and
  * no partial result may have more than AD_MAX_RANK axes. */

@@ -49,8 +49,9 @@ typedef struct {
  * [batch, keys, any width]. The heads lie side by side in the last axis. A query that sees no key
  * gives zeros.
  *
- * Memory is linear in the tokens for the value, an AD_OFF_TAPE tangent and an AD_OFF_TAPE gradient.
- * Any other derivative, or a bias that has one, keeps all the scores. */
+ * Beyond the mask and bias, broadcast together, memory is linear in the tokens for the value, an
+ * AD_OFF_TAPE tangent and an AD_OFF_TAPE gradient. Any other derivative, or a bias that has one,
+ * keeps all the scores. */
 ad_tensor ad_attention_with(ad_tensor q, ad_tensor k, ad_tensor v, ad_attention_options options);
 ad_tensor ad_attention(ad_tensor q, ad_tensor k, ad_tensor v, int64_t heads);
 

@@ -15,7 +15,8 @@ typedef struct {
     const void *context;
     size_t context_bytes;
     /* Free the inner values even if a gradient will need them, and compute them again when it does.
-     * It has no effect on a result that has a tangent on the tape. */
+     * It has no effect on a result that has a tangent on the tape, or was computed from a tangent.
+     */
     bool recompute;
 } ad_scope;
 

@@ -48,6 +48,9 @@ void KERNEL(activate)(ad_stream *stream, const ad_activate_task *task)
     case AD_GELU:
         activate_rows(task, real_gelu);
         break;
+    case AD_GELU_ERF:
+        activate_rows(task, real_gelu_erf);
+        break;
     }
 }
 

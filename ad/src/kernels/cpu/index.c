@@ -1,6 +1,8 @@
 #include "long_sum.h"
 #include "rows.h"
 
+#include <stdio.h>
+
 /* A row of the table, as a sum. */
 typedef struct {
     int64_t terms, added;
@@ -40,7 +42,11 @@ void KERNEL(index)(ad_stream *stream, const ad_index_task *task)
 {
     for (int64_t i = 0; i < task->batches * task->count; i++) {
         if (task->indices[i] < 0 || task->indices[i] >= task->table_rows) {
-            stream->failure = "an index lies outside the table";
+            static _Thread_local char message[96];
+            snprintf(message, sizeof message,
+                     "%d lies outside the table or axis, which has %lld places", task->indices[i],
+                     (long long)task->table_rows);
+            stream->failure = message;
             return;
         }
     }

@@ -237,6 +237,7 @@ void activate(ad_stream *stream, const ad_activate_task *task)
                 ((real *)t.value)[i] + (t.bias ? ((const real *)t.bias)[i % t.width] : 0);
             const real_dual y = t.activation == AD_SILU   ? real_silu(x)
                                 : t.activation == AD_GELU ? real_gelu(x)
+                                : t.activation == AD_GELU_ERF ? real_gelu_erf(x)
                                 : t.activation == AD_RELU ? real_relu(x)
                                                           : real_identity(x);
             ((real *)t.value)[i] = y.value;

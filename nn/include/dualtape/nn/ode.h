@@ -24,7 +24,7 @@ typedef struct {
  * Derivatives in both modes are those of the steps taken, which are chosen by the values alone. The
  * steps stay on the tape only if y becomes differentiable. It is an error to run out of steps, or
  * to meet a point where the solution is not finite. */
-ad_tensor nn_solve_ode(const nn_ode *ode, ad_tensor y, double from, double to);
+ad_tensor nn_solve_ode(const nn_ode *problem, ad_tensor y, double from, double to);
 
 AD_END_API
 

@@ -41,10 +41,11 @@ typedef struct {
     int64_t hidden;        /* the MLP's width; 0 means 4 width */
     int64_t context_width; /* if above 0, the block also attends to a second sequence */
     bool causal, no_bias;
-    bool rms;           /* RMS norms in place of layer norms */
-    bool gated;         /* SwiGLU in place of GELU */
-    double rotary_base; /* if above 0, self-attention has rotary positions */
-    double epsilon;     /* of the norms; 0 means 1e-5 */
+    bool rms;                 /* RMS norms in place of layer norms */
+    bool gated;               /* the MLP multiplies two projections, as in SwiGLU */
+    ad_activation activation; /* of the MLP; 0 means AD_GELU, or if gated AD_SILU */
+    double rotary_base;       /* if above 0, self-attention has rotary positions */
+    double epsilon;           /* of the norms; 0 means 1e-5 */
 } nn_transformer_options;
 
 /* Each branch normalises the tokens and adds its result to them: self-attention, attention to the
