@@ -37,12 +37,12 @@ static bool declare(gpt2 *g, nn_parameters *p, const char *folder, ad_error *err
 static bool load(const nn_parameters *p, ad_block *weights, const char *folder, ad_error *error)
 {
     static const nn_rename renames[] = {
-        {"h.*.attention_norm", "h.*.ln_1"},
+        {.ours = "h.*.attention_norm", .theirs = "h.*.ln_1"},
         {"h.*.attention.query", "h.*.attn.c_attn", .part = 0, .parts = 3, .as_is = true},
         {"h.*.attention.key", "h.*.attn.c_attn", .part = 1, .parts = 3, .as_is = true},
         {"h.*.attention.value", "h.*.attn.c_attn", .part = 2, .parts = 3, .as_is = true},
         {"h.*.attention.out", "h.*.attn.c_proj", .as_is = true},
-        {"h.*.mlp_norm", "h.*.ln_2"},
+        {.ours = "h.*.mlp_norm", .theirs = "h.*.ln_2"},
         {"h.*.expand", "h.*.mlp.c_fc", .as_is = true},
         {"h.*.contract", "h.*.mlp.c_proj", .as_is = true}};
     const nn_import import = {.renames = renames,
