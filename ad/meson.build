@@ -48,8 +48,8 @@ endif
 kernel_objects = []
 foreach variant, arguments : variants
   sources = []
-  foreach name : ['activate', 'adamw', 'convolve', 'index', 'map', 'product', 'reduce',
-                  'rows', 'table', 'uniform'] + ('-DVECTORS' in arguments ? ['tiled_product'] : [])
+  foreach name : ['activate', 'adamw', 'chain', 'convolve', 'copy', 'index', 'map', 'product', 'reduce',
+                  'row_sums', 'rows', 'table', 'uniform'] + ('-DVECTORS' in arguments ? ['small_product'] : [])
     sources += 'src/kernels/cpu' / name + '.c'
   endforeach
   kernel_objects += static_library('kernels_' + variant, sources,
@@ -66,7 +66,7 @@ if nvcc.found()
 endif
 
 ad_library = both_libraries('dualtape-ad',
-  'src/tape/apply.c', 'src/tape/block.c', 'src/tape/error.c', 'src/tape/history.c', 'src/tape/print.c',
+  'src/tape/apply.c', 'src/tape/block.c', 'src/tape/defer.c', 'src/tape/error.c', 'src/tape/history.c', 'src/tape/print.c',
   'src/tape/profile.c', 'src/tape/release.c', 'src/tape/scope.c', 'src/tape/shape.c', 'src/tape/tape.c',
   'src/tape/tensor.c', 'src/tape/trap.c',
   'src/modes/backward.c', 'src/modes/check.c', 'src/modes/forward.c', 'src/modes/gradients.c',
@@ -77,7 +77,8 @@ ad_library = both_libraries('dualtape-ad',
   'src/ops/norm.c', 'src/ops/order.c', 'src/ops/random.c', 'src/ops/reduce.c', 'src/ops/rotary.c',
   'src/ops/softmax.c', 'src/ops/solve.c', 'src/ops/window.c',
   'src/kernels/arena.c', 'src/kernels/devices.c', 'src/kernels/cpu/device.c', 'src/kernels/cpu/onednn.c',
-  'src/threads/counter.c', 'src/threads/pool.c', 'src/threads/processors.c', 'src/threads/sums.c',
+  'src/threads/counter.c', 'src/threads/pool.c', 'src/threads/processors.c', 'src/threads/spread.c',
+  'src/threads/sums.c',
   c_args: nvcc.found() ? ['-DCUDA_MODULE="@0@"'.format(cuda_module_name)] : [],
   build_rpath: '$ORIGIN/src/kernels/cuda',
   objects: kernel_objects, include_directories: [ad_public, ad_private], dependencies: ad_libraries,

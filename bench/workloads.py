@@ -58,8 +58,8 @@ WORKLOADS = {
     "mlp-mid": Workload("mlp", 256, 4, 1024, 256),
     "mlp-wide": Workload("mlp", 512, 4, 2048, 256),
     "dit-tiny": Workload("dit", 128, 4, 64, 8, (28, 28, 1), heads=4, classes=10),
-    "dit-s4": Workload("dit", 384, 12, 16, 2, (32, 32, 4), heads=6, classes=1000),
-    "dit-b4": Workload("dit", 768, 12, 256, 2, (32, 32, 4), heads=12, classes=1000),
+    "dit-s4": Workload("dit", 384, 12, 16, 8, (32, 32, 4), heads=6, classes=1000),
+    "dit-b4": Workload("dit", 768, 12, 256, 8, (32, 32, 4), heads=12, classes=1000),
 }
 DEVICE = os.environ.get("DEVICE", "cpu")
 UNET = Workload("unet", 32, 1, 32, 4, (28, 28, 1), classes=10, levels=(1, 2, 2))

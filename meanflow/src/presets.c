@@ -5,8 +5,8 @@
 #define PAPER "prior=standard scaling=none  times=logit-normal time-mean=-0.4 time-deviation=1 weight-power=1 weight-offset=0.01 time-power=1 jump-share=0.25 from-noise=0 robustness=0"
 #define PLAIN_ADAM "optimiser=adamw final-rate=1 clip=0 weight-decay=0 method=meanflow "
 #define DIT(size, depth, width, heads) \
-    {"dit-" #size "2", "a named size of DiT", "model=dit patch=2 shard=1 depth=" #depth " width=" #width " heads=" #heads}, \
-    {"dit-" #size "4", "a named size of DiT", "model=dit patch=4 shard=2 depth=" #depth " width=" #width " heads=" #heads}
+    {"dit-" #size "2", "a named size of DiT", "model=dit patch=2 shard=2 depth=" #depth " width=" #width " heads=" #heads}, \
+    {"dit-" #size "4", "a named size of DiT", "model=dit patch=4 shard=8 depth=" #depth " width=" #width " heads=" #heads}
 
 static const struct {
     const char *name, *help, *values;

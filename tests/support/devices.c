@@ -1,4 +1,4 @@
-#include "device.h"
+#include "cpu/onednn.h"
 #include "support.h"
 
 #include <sys/mman.h>
@@ -65,6 +65,7 @@ static void unseal_task(void *task, size_t bytes)
         ad_stream inner = {.scratch = &scratch};                            \
         ad_cpu()->type->name(&inner, &own);                                 \
         stream->failure = inner.failure ? inner.failure : stream->failure;  \
+        ad_onednn_destroy(inner.onednn);                                    \
         ad_arena_destroy(&scratch);                                         \
     }
 #define SEAL_BOTH(name, task) SEAL(name, task, f32) SEAL(name, task, f64)

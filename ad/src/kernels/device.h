@@ -12,6 +12,11 @@
 typedef struct {
     const char *failure; /* set by a kernel that could not do its task */
     ad_arena *scratch;   /* for a kernel's temporaries, which it releases before it returns */
+    ad_pool *helpers;    /* threads that the CPU's kernels may share work with; or NULL */
+    bool is_in_pool; /* it runs beside others, so cutting its work into pieces would only cost time
+                      */
+    ad_precision precision;
+    struct ad_onednn *onednn; /* the compiled routines that this stream has used; or NULL */
 } ad_stream;
 
 /* out[i] = formula(in[0][i], ...) over `shape`. `out` may be an input. */
@@ -49,9 +54,36 @@ typedef struct {
     enum { AD_REDUCE_SUM, AD_REDUCE_MAX, AD_REDUCE_RUNNING_SUM } kind;
     int64_t outer, length, inner;
     double scale;
+    bool backward; /* running sums start at the end */
     const void *in;
     void *out;
 } ad_reduce_task;
+
+/* A *chain* is several formulas over `count` elements, in one pass over memory. Each step takes
+ * sources or earlier steps, and only some steps are stored. */
+enum { AD_CHAIN_SOURCES = 14, AD_CHAIN_STEPS = 40 };
+
+typedef struct {
+    const void *data;
+    bool is_strided; /* element i is that of row-major place i in `shape`, found by `strides` */
+    ad_shape shape;
+    int64_t strides[AD_MAX_RANK];
+} ad_chain_source;
+
+typedef struct {
+    ad_formula formula;
+    uint8_t inputs, in[3]; /* the number of a source, or AD_CHAIN_SOURCES plus that of a step */
+    double p, q;
+    void *out; /* NULL if it is not stored */
+} ad_chain_step;
+
+typedef struct {
+    int64_t count;
+    int source_count, step_count;
+    ad_chain_source sources[AD_CHAIN_SOURCES];
+    ad_chain_step steps[AD_CHAIN_STEPS];
+    ad_reduce_task reduce; /* unless its `out` is NULL: a sum or maximum of the last step */
+} ad_chain_task;
 
 /* Element (i, j) is data[i * stride + j], or data[j * stride + i] when transposed. The steps lead
  * to the next matrix of a batch, and of a group within it. */
@@ -61,6 +93,10 @@ typedef struct {
     bool transposed;
     int64_t batch_step, group_step;
 } ad_matrix;
+
+/* A product with a shorter side is never rounded to bfloat16. It would gain little, and may be
+ * geometry. */
+enum { AD_LEAST_ROUNDED = 16 };
 
 /* c = a b, or c += a b, for batch x groups products [m, k] x [k, n]. c is not transposed. */
 typedef struct {
@@ -82,7 +118,8 @@ typedef struct {
 /* rows[b, i] = table[b, indices[b, i]], or table[b, indices[b, i]] += rows[b, i], for a table
  * [batches, table_rows, width]. Looking up moves bits only. */
 typedef struct {
-    bool scatter;
+    bool scatter;        /* the table starts from zeros */
+    bool shares_indices; /* one list of them serves every batch */
     int64_t batches, count, table_rows, width;
     const int32_t *indices;
     void *table, *rows;
@@ -166,6 +203,7 @@ typedef struct {
 
 #define AD_KERNELS(K)                               \
     K(map, ad_map_task)                             \
+    K(chain, ad_chain_task)                         \
     K(copy, ad_copy_task)                           \
     K(convert, ad_convert_task)                     \
     K(reduce, ad_reduce_task)                       \
@@ -197,6 +235,7 @@ struct ad_device {
     const char *(*download)(void *to, const void *from, size_t bytes);
     const ad_kernels *f32, *f64;
     int64_t batch_factor;
+    bool has_bfloat16;
 };
 
 /* The CPU with these instructions at most, so that tests reach every variant that can run here. */

@@ -39,3 +39,8 @@ int64_t ad_device_batch_factor(const ad_device *device)
 {
     return device->batch_factor;
 }
+
+bool ad_device_has_precision(const ad_device *device, ad_precision precision)
+{
+    return precision == AD_FULL_PRECISION || (precision == AD_BFLOAT16 && device->has_bfloat16);
+}

@@ -14,6 +14,7 @@
 // clang-format off
 #define AD_FORMULAS(F)                                      \
     F(FILL,       0, p)                                     \
+    F(SAME,       1, a)                                     \
     F(AFFINE,     1, p * a + q)                             \
     F(SQUARE,     1, a * a)                                 \
     F(SQRT,       1, REAL_MATH(sqrt)(a))                    \

@@ -1,5 +1,6 @@
 /* The entries to reverse mode: gradients as tensors, or added to a block. */
 #include "backward.h"
+#include "defer.h"
 
 #include <string.h>
 
@@ -170,6 +171,8 @@ void ad_vjp(ad_tensor y, ad_tensor cotangent, const ad_tensor *inputs, int count
     }
     for (int i = 0; i < count; i++)
         gradients[i] = tape->failed ? ad_failed(tape) : gradient_by(&pass, y, inputs[i], i + 1);
+    if (recording != AD_ON_TAPE) /* they share most of their chains */
+        ad_evaluate(gradients, count);
     tape->mode = mode;
 }
 

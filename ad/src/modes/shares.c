@@ -1,5 +1,6 @@
 /* One step of reverse mode: from a node's cotangent to its inputs' shares. */
 #include "backward.h"
+#include "defer.h"
 
 #include <string.h>
 
@@ -10,7 +11,7 @@ const char ad_off_tape_gradient[] =
 static void *data_of(ad_tensor x)
 {
     const ad_node *node = ad_node_of(x, "reverse mode");
-    return node ? node->call.result.data : NULL;
+    return node ? ad_values_of(node)->data : NULL;
 }
 
 /* A parameter's place in the gradient block, once it is this pass's turn to add to it. */
@@ -26,9 +27,10 @@ void ad_add_share(const ad_backward_pass *pass, ad_tensor x, ad_tensor share)
     ad_slot_state *state = ad_state_of(pass, x);
     share = ad_sum_to(share, ad_shape_of(x));
     if (state->in_block) {
+        const void *terms = data_of(share);
         void *gradient = claim_gradient(pass, state);
         ad_map_flat(pass->tape, ad_dtype_of(x), ad_count(x), gradient, AD_FORMULA_ADD, gradient,
-                    data_of(share), 0, 0);
+                    terms, 0, 0);
         return;
     }
     state->exclusive = !ad_is_none(state->cotangent);
@@ -76,6 +78,7 @@ static void through_kernel(const ad_backward_pass *pass, const ad_call *call, ad
     ad_tape *tape = pass->tape;
     ad_sink *sinks = for_each_input(call, sizeof(ad_sink));
     ad_node **fresh = for_each_input(call, sizeof(ad_node *));
+    void *incoming = data_of(cotangent);
     if (!fresh)
         return;
     for (int i = 0; i < call->count; i++) {
@@ -89,7 +92,7 @@ static void through_kernel(const ad_backward_pass *pass, const ad_call *call, ad
         if (sum) {
             sum->differentiable = true;
             sum->barrier = ad_off_tape_gradient;
-            sinks[i] = (ad_sink){sum->call.result.data, !fresh[i]};
+            sinks[i] = (ad_sink){ad_values_of(sum)->data, !fresh[i]};
         }
         if (state->in_block)
             sinks[i] = (ad_sink){claim_gradient(pass, state), true};
@@ -97,7 +100,7 @@ static void through_kernel(const ad_backward_pass *pass, const ad_call *call, ad
     size_t scratch = tape->scratch.position;
     double began = ad_kernels_begin(tape);
     if (!tape->failed)
-        call->op->backward(call, data_of(cotangent), sinks);
+        call->op->backward(call, incoming, sinks);
     ad_kernels_end(tape, call->op->name, began);
     ad_arena_rewind(&tape->scratch, scratch);
 

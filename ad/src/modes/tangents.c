@@ -1,4 +1,5 @@
 /* One step of forward mode: from the tangents of an op's inputs to that of its result. */
+#include "defer.h"
 #include "forward.h"
 
 static const char off_tape_tangent[] =
@@ -100,7 +101,7 @@ const ad_array *ad_prepare_tangent(ad_node *node, int level, void **tangents)
     for (int i = 0; i < call->count; i++) {
         const ad_node *source = ad_node_of(tangent_of_input(call, i, level), call->op->name);
         if (source) {
-            tangents[i] = source->call.result.data;
+            tangents[i] = ad_values_of(source)->data;
             tangent->differentiable |= source->differentiable;
             tangent->uses_tangent |= source->uses_tangent;
         }

@@ -56,12 +56,12 @@ static void evaluate_formula(const ad_call *call)
     }
     for (int i = 0; task.broadcasts && i < call->count; i++)
         ad_strides(&call->operand[i]->shape, task.shape.rank, task.strides[i]);
-    AD_RUN(call->tape, call->result.dtype, map, &task);
+    ad_map_or_defer(call, &task, true);
 }
 
-#define FORMULA_OP(id, FORMULA, rule)                                                        \
-    static const formula_op id##_op = {{#id, broadcast_shapes, evaluate_formula, rule, rule, \
-                                        .any_types = true, .on_device = true},               \
+#define FORMULA_OP(id, FORMULA, rule)                                                          \
+    static const formula_op id##_op = {{#id, broadcast_shapes, evaluate_formula, rule, rule,   \
+                                        .any_types = true, .on_device = true, .defers = true}, \
                                        AD_FORMULA_##FORMULA}
 
 /* `share` is the derivative along d, in terms of: the first inputs a and b; the result y; the

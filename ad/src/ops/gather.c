@@ -4,7 +4,7 @@
 
 /* The table is seen as [batches, table_rows, width], and the indices as [batches, count]. */
 typedef struct {
-    bool scatter;
+    bool scatter, shares_indices;
     int64_t batches, count, table_rows, width;
     ad_shape table, rows; /* their own shapes */
 } lookup;
@@ -22,10 +22,8 @@ static void lookup_value(const ad_call *call)
 {
     const lookup *l = call->attributes;
     void *given = call->operand[0]->data, *result = call->result.data;
-    if (l->scatter)
-        ad_map_flat(call->tape, call->result.dtype, ad_elements(&l->table), result, AD_FORMULA_FILL,
-                    NULL, NULL, 0, 0);
     const ad_index_task task = {.scatter = l->scatter,
+                                .shares_indices = l->shares_indices,
                                 .batches = l->batches,
                                 .count = l->count,
                                 .table_rows = l->table_rows,
@@ -88,15 +86,13 @@ ad_tensor ad_index_select(ad_tensor x, ad_tensor indices, int axis)
     ad_shape rows = table;
     if (axis < 0 || !replace_axes(&rows, axis, axis + 1, &places))
         return refuse("gather", x, indices, "the result would have too many or too few axes");
-    const lookup l = {.batches = ad_span(&table, 0, axis),
+    const lookup l = {.shares_indices = true,
+                      .batches = ad_span(&table, 0, axis),
                       .count = ad_elements(&places),
                       .table_rows = table.dims[axis],
                       .width = ad_span(&table, axis + 1, table.rank),
                       .table = table,
                       .rows = rows};
-    if (l.batches != 1)
-        indices =
-            ad_broadcast(ad_reshape(indices, AD_SHAPE(l.count)), AD_SHAPE(l.batches, l.count));
     return apply_lookup(x, indices, l);
 }
 

@@ -1,12 +1,11 @@
 /* Ops that only move elements. All are linear. */
-#include "shape.h"
-#include "tape.h"
+#include "ops.h"
 
 #include <string.h>
 
-#define LAYOUT_OP(name, shape, value, vjp)                                            \
-    {                                                                                 \
-        name, shape, value, ad_linear_rule, vjp, .any_types = true, .on_device = true \
+#define LAYOUT_OP(name, shape, value, ...)                                                    \
+    {                                                                                         \
+        name, shape, value, ad_linear_rule, __VA_ARGS__, .any_types = true, .on_device = true \
     }
 
 static ad_copy_task plain_copy(const ad_call *call, const ad_array *from, ad_shape shape)
@@ -15,6 +14,27 @@ static ad_copy_task plain_copy(const ad_call *call, const ad_array *from, ad_sha
     ad_strides(&from->shape, shape.rank, task.from_strides);
     ad_strides(&call->result.shape, shape.rank, task.to_strides);
     return task;
+}
+
+/* Reads the call's input by these strides. A large result is put off, so that the element-wise ops
+ * that follow can read the input where it lies. */
+static void copy_or_defer(const ad_call *call, const ad_copy_task *copy, bool in_order)
+{
+    if (ad_elements(&copy->shape) < AD_LEAST_DEFERRED) {
+        ad_evaluate(call->in, 1);
+        const double began = ad_kernels_begin(call->tape);
+        AD_RUN(call->tape, call->result.dtype, copy, copy);
+        ad_kernels_end(call->tape, call->op->name, began);
+        return;
+    }
+    ad_map_task task = {.formula = AD_FORMULA_SAME,
+                        .shape = copy->shape,
+                        .inputs = 1,
+                        .in = {copy->from},
+                        .out = copy->to,
+                        .broadcasts = true};
+    memcpy(task.strides[0], copy->from_strides, sizeof copy->from_strides);
+    ad_map_or_defer(call, &task, in_order);
 }
 
 /* ---- Reshape ---- */
@@ -57,7 +77,7 @@ static bool broadcast_shape(ad_call *call)
 static void broadcast_value(const ad_call *call)
 {
     ad_copy_task task = plain_copy(call, call->operand[0], call->result.shape);
-    AD_RUN(call->tape, call->result.dtype, copy, &task);
+    copy_or_defer(call, &task, true);
 }
 
 static ad_tensor broadcast_vjp(const ad_call *call, int input, ad_tensor d)
@@ -67,7 +87,8 @@ static ad_tensor broadcast_vjp(const ad_call *call, int input, ad_tensor d)
 
 ad_tensor ad_broadcast(ad_tensor x, ad_shape shape)
 {
-    static const ad_op op = LAYOUT_OP("broadcast", broadcast_shape, broadcast_value, broadcast_vjp);
+    static const ad_op op =
+        LAYOUT_OP("broadcast", broadcast_shape, broadcast_value, broadcast_vjp, .defers = true);
     return ad_shape_equal(ad_shape_of(x), shape) ? x : ad_apply(&op, &x, 1, &shape, sizeof shape);
 }
 
@@ -162,7 +183,7 @@ static void slice_value(const ad_call *call)
     ad_copy_task task = plain_copy(call, whole, call->result.shape);
     task.from = (const char *)task.from +
                 offset_along(whole, ad_axis(&whole->shape, (int)part->axis), part->start);
-    AD_RUN(call->tape, call->result.dtype, copy, &task);
+    copy_or_defer(call, &task, false);
 }
 
 static ad_tensor slice_vjp(const ad_call *call, int input, ad_tensor d)
@@ -174,7 +195,7 @@ static ad_tensor slice_vjp(const ad_call *call, int input, ad_tensor d)
 
 ad_tensor ad_slice(ad_tensor x, int axis, int64_t start, int64_t length)
 {
-    static const ad_op op = LAYOUT_OP("slice", slice_shape, slice_value, slice_vjp);
+    static const ad_op op = LAYOUT_OP("slice", slice_shape, slice_value, slice_vjp, .defers = true);
     return start == 0 && length == ad_dim(x, axis)
                ? x
                : ad_apply(&op, &x, 1, &(window){axis, start, length}, sizeof(window));

@@ -2,7 +2,7 @@
 #ifndef AD_OPS_H
 #define AD_OPS_H
 
-#include "tape.h"
+#include "defer.h"
 
 /* Whether any element is not 0; false after an error. The host waits for the answer. */
 bool ad_any(ad_tensor flags);

@@ -6,7 +6,8 @@
 
 typedef struct {
     int first, last;
-    double scale; /* of a sum */
+    double scale;  /* of a sum */
+    bool backward; /* of running sums */
 } axis_run;
 
 static bool reduced_shape(ad_call *call)
@@ -36,7 +37,8 @@ static void reduce(const ad_call *call, ad_reduce_task task)
     task.scale = run->scale;
     task.in = call->operand[0]->data;
     task.out = call->result.data;
-    AD_RUN(call->tape, call->result.dtype, reduce, &task);
+    task.backward = run->backward;
+    ad_reduce_input(call, task);
 }
 
 /* ---- Sets of axes. A set is AD_ALL_AXES, with a bit for each listed axis if there are any. ----
@@ -139,8 +141,8 @@ static ad_tensor sum_vjp(const ad_call *call, int input, ad_tensor d)
 
 static ad_tensor sum_over(ad_tensor x, int first, int last, double scale)
 {
-    static const ad_op op = {"sum",          reduced_shape, sum_value,
-                             ad_linear_rule, sum_vjp,       .on_device = true};
+    static const ad_op op = {"sum",   reduced_shape,     sum_value,     ad_linear_rule,
+                             sum_vjp, .on_device = true, .defers = true};
     return ad_apply(&op, &x, 1, &(axis_run){first, last, scale}, sizeof(axis_run));
 }
 
@@ -212,7 +214,9 @@ static void cumsum_value(const ad_call *call)
 static ad_tensor cumsum_vjp(const ad_call *call, int input, ad_tensor d)
 {
     (void)input;
-    return ad_flip(ad_cumsum(ad_flip(d, axis_of(call)), axis_of(call)), axis_of(call));
+    axis_run run = *(const axis_run *)call->attributes;
+    run.backward = !run.backward;
+    return ad_apply(call->op, &d, 1, &run, sizeof run);
 }
 
 ad_tensor ad_cumsum(ad_tensor x, int axis)
@@ -221,6 +225,7 @@ ad_tensor ad_cumsum(ad_tensor x, int axis)
                              .value = cumsum_value,
                              .jvp = ad_linear_rule,
                              .vjp = cumsum_vjp,
+                             .defers = true,
                              .on_device = true};
     if (ad_dtype_of(x) == AD_I32)
         return through_float64(ad_cumsum, x, axis);
@@ -279,7 +284,8 @@ static ad_tensor max_jvp(const ad_call *call, int input, ad_tensor d)
 
 ad_tensor ad_max(ad_tensor x, int axes)
 {
-    static const ad_op op = {"max", reduced_shape, max_value, max_jvp, max_vjp, .on_device = true};
+    static const ad_op op = {"max",   reduced_shape,     max_value,     max_jvp,
+                             max_vjp, .on_device = true, .defers = true};
     if (ad_dtype_of(x) == AD_I32)
         return through_float64(ad_max, x, axes);
     const merged m = merge_axes(x, axes, "max");

@@ -1,4 +1,5 @@
 /* Applying an op: its shape, its value and, in forward mode, its tangent. */
+#include "defer.h"
 #include "forward.h"
 
 #include <stdarg.h>
@@ -147,12 +148,20 @@ static void share_value(ad_node *node)
         ad_reject(call, "its elements do not make %s",
                   ad_describe(call->result.dtype, call->result.shape).text);
     } else if (input->transient && !node->transient && ad_allocate(call->tape, &call->result)) {
-        ad_convert(call->tape, call->operand[0], call->operand[0]->dtype, call->result.data);
+        ad_convert(call->tape, ad_values_of(input), call->operand[0]->dtype, call->result.data);
         node->barrier = input->barrier;
-    } else if (input->block) {
+    } else {
+        node->pending = input->pending;
         node->block = input->block;
-        node->writes = input->block->writes;
+        node->writes = input->block ? input->block->writes : 0;
     }
+}
+
+static void evaluate_inputs(const ad_call *call)
+{
+    for (int i = 0; i < call->count; i++)
+        if (call->operand[i])
+            ad_values_of(ad_node_at(call->tape, call->in[i].slot));
 }
 
 static void compute_value(ad_call *call)
@@ -161,12 +170,17 @@ static void compute_value(ad_call *call)
     ad_tape *tape = call->tape;
     if (!ad_allocate(tape, &call->result))
         return;
-    double began = ad_kernels_begin(tape);
-    if (ad_reaches_memory(call))
+    if (op->defers) {
         op->value(call);
-    else
-        value_on_host(call);
-    ad_kernels_end(tape, op->name, began);
+    } else {
+        evaluate_inputs(call);
+        const double began = ad_kernels_begin(tape);
+        if (ad_reaches_memory(call) && !tape->failed)
+            op->value(call);
+        else if (!tape->failed)
+            value_on_host(call);
+        ad_kernels_end(tape, op->name, began);
+    }
     if (tape->trap)
         ad_spring_trap(call, "value", &call->result, NULL);
 }
@@ -181,6 +195,7 @@ static void run_forward_kernel(ad_node *node, int level)
         return;
     for (int i = 0; i < call->count; i++)
         tangents[i] = NULL;
+    evaluate_inputs(call);
     const ad_array *tangent = level >= 0 ? ad_prepare_tangent(node, level, tangents) : NULL;
     size_t scratch = tape->scratch.position;
     double began = ad_kernels_begin(tape);

@@ -1,4 +1,4 @@
-#include "tape.h"
+#include "defer.h"
 
 #include <float.h>
 #include <math.h>
@@ -170,7 +170,7 @@ void ad_block_assign(ad_block block, ad_tensor x)
     const ad_node *node = ad_node_of(x, "ad_block_assign");
     if (!node)
         return;
-    const ad_array *array = &node->call.result;
+    const ad_array *array = ad_values_of(node);
     ad_block source = {x.tape->device, block.dtype, ad_shape_count(array->shape), array->data};
     if (!ad_blocks_match(x.tape, "ad_block_assign", block, source) || block.memory == source.memory)
         return;

@@ -1,5 +1,5 @@
 /* Freeing part of a tape. What is kept waits in scratch memory while the arenas are rewound. */
-#include "tape.h"
+#include "defer.h"
 
 static const char history_is_gone[] = "a tensor kept by ad_tape_release, whose history is gone. "
                                       "Pass it through ad_stop_gradient, or do not release it";
@@ -41,7 +41,7 @@ static parked park(ad_tape *tape, ad_tensor x)
     const ad_node *node = ad_node_of(x, "ad_tape_release");
     if (!node)
         return (parked){0};
-    parked copy = {.array = node->call.result,
+    parked copy = {.array = *ad_values_of(node),
                    .differentiable = node->differentiable,
                    .uses_tangent = node->uses_tangent,
                    .moves = ad_moves(tape, node),

@@ -1,4 +1,5 @@
 #include "tape.h"
+#include "cpu/onednn.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -14,7 +15,7 @@ ad_tape *ad_tape_create(const ad_device *device, ad_error *error)
     }
     tape->device = tape->tensors.device = tape->transients.device = tape->scratch.device = device;
     tape->host.device = ad_cpu();
-
+    tape->stream.scratch = &tape->scratch;
     return tape;
 }
 
@@ -22,6 +23,8 @@ void ad_tape_destroy(ad_tape *tape)
 {
     if (!tape)
         return;
+    ad_pool_destroy(tape->stream.helpers);
+    ad_onednn_destroy(tape->stream.onednn);
     ad_arena_destroy(&tape->tensors);
     ad_arena_destroy(&tape->transients);
     ad_arena_destroy(&tape->scratch);
@@ -70,6 +73,27 @@ bool ad_tape_ok(const ad_tape *tape, ad_error *error)
 const ad_device *ad_tape_device(const ad_tape *tape)
 {
     return tape->device;
+}
+
+void ad_tape_set_threads(ad_tape *tape, int threads)
+{
+    if (!tape || tape->failed)
+        return;
+    ad_error error;
+    threads = threads == 0 ? ad_processors() : threads;
+    ad_pool_destroy(tape->stream.helpers);
+    tape->stream.is_in_pool = false;
+    tape->stream.helpers = threads == 1 ? NULL : ad_pool_create(ad_cpu(), threads, &error);
+    if (threads != 1 && !tape->stream.helpers)
+        ad_fail(tape, "ad_tape_set_threads: %s", error.message);
+}
+
+ad_precision ad_tape_set_precision(ad_tape *tape, ad_precision precision)
+{
+    const ad_precision before = tape->stream.precision;
+    tape->stream.precision =
+        ad_device_has_precision(tape->device, precision) ? precision : AD_FULL_PRECISION;
+    return before;
 }
 
 size_t ad_tape_capacity(const ad_tape *tape)

@@ -29,9 +29,12 @@ _Static_assert(AD_MAX_PERTURBATIONS <= 8, "ad_levels has a bit for each level");
 
 #define AD_LEVEL(level) ((ad_levels)(1U << (level)))
 
+typedef struct ad_pending ad_pending;
+
 typedef struct {
     ad_call call; /* a leaf has no op, only `out` and `result` */
     const ad_scope_frame *scope;
+    ad_pending *pending; /* unless NULL, its memory may not be filled yet; see defer.h */
 
     bool differentiable; /* it depends on a variable or parameter */
     bool parameter;
@@ -68,6 +71,7 @@ struct ad_tape {
 
     ad_arena tensors, transients, scratch; /* the device's memory */
     ad_arena host;
+    ad_stream stream;
 
     ad_node **pages;
     uint32_t page_count, count, last_serial;
@@ -240,10 +244,10 @@ static inline void ad_report(ad_tape *tape, const char *task, const char *failur
 #define AD_RUN(tape, dtype, kernel, ...)                                    \
     do {                                                                    \
         if (!(tape)->failed) {                                              \
-            ad_stream stream_ = {NULL, &(tape)->scratch};                   \
+            (tape)->stream.failure = NULL;                                  \
             ((dtype) == AD_F64 ? (tape)->device->f64 : (tape)->device->f32) \
-                ->kernel(&stream_, __VA_ARGS__);                            \
-            ad_report(tape, #kernel, stream_.failure);                      \
+                ->kernel(&(tape)->stream, __VA_ARGS__);                     \
+            ad_report(tape, #kernel, (tape)->stream.failure);               \
         }                                                                   \
     } while (0)
 

@@ -1,6 +1,5 @@
 /* Making tensors from the host's values, and reading them back. */
-#include "shape.h"
-#include "tape.h"
+#include "defer.h"
 
 #include <math.h>
 
@@ -105,7 +104,7 @@ bool ad_read(ad_tensor x, ad_dtype dtype, void *values, int64_t count)
     if (!node)
         return false;
     ad_tape *tape = x.tape;
-    ad_array array = node->call.result;
+    ad_array array = *ad_values_of(node);
     if (ad_shape_count(array.shape) != count) {
         ad_fail(tape, "cannot read %s as %lld values", ad_describe(array.dtype, array.shape).text,
                 (long long)count);

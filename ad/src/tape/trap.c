@@ -1,5 +1,5 @@
 /* Stopping at the op that first makes a NaN. */
-#include "tape.h"
+#include "defer.h"
 
 #include <math.h>
 
@@ -49,6 +49,7 @@ void ad_spring_trap(const ad_call *call, const char *role, const ad_array *outpu
     const bool nan = holds_nan(tape, output);
     if (!nan && (tape->trap != AD_TRAP_NAN_AND_OVERFLOW || is_finite(tape, output)))
         return;
+    ad_evaluate(call->in, call->count);
     const int given = first_bad_input(call, true), infinite = first_bad_input(call, false);
     if (!nan && (infinite >= 0 || !is_finite(tape, incoming)))
         return;

@@ -1,4 +1,6 @@
 #include "counter.h"
+#include "spread.h"
+#include "tape.h"
 
 #include <dualtape/ad.h>
 #include <stdlib.h>
@@ -21,26 +23,38 @@ struct ad_pool {
     ad_job job; /* NULL dismisses the pool */
     void *context;
     int64_t items;
+    unsigned control; /* how the threads treat subnormal numbers */
     member members[];
 };
 
-static void take_share(ad_pool *pool, const member *m)
+static unsigned floating_point_control(void)
 {
 #ifdef __x86_64__
-    /* Decaying moments become subnormal, and many processors are a hundred times slower on those.
-     */
-    unsigned control = _mm_getcsr();
-    _mm_setcsr(control | _MM_FLUSH_ZERO_ON | _MM_DENORMALS_ZERO_ON);
+    return _mm_getcsr();
+#else
+    return 0;
 #endif
+}
+
+static void set_floating_point_control(unsigned control)
+{
+#ifdef __x86_64__
+    _mm_setcsr(control);
+#endif
+    (void)control;
+}
+
+static void take_share(ad_pool *pool, const member *m)
+{
+    const unsigned own = floating_point_control();
+    set_floating_point_control(pool->control);
     ad_tape_reset(m->tape);
     for (int64_t item = m - pool->members; item < pool->items && !ad_tape_error(m->tape);
          item += pool->size) {
         ad_tape_reset(m->tape);
         pool->job(pool->context, m->tape, item);
     }
-#ifdef __x86_64__
-    _mm_setcsr(control);
-#endif
+    set_floating_point_control(own);
 }
 
 static void *serve(void *argument)
@@ -55,8 +69,9 @@ static void *serve(void *argument)
     }
 }
 
-bool ad_pool_run(ad_pool *pool, ad_job job, void *context, int64_t items, ad_error *error)
+static void run(ad_pool *pool, ad_job job, void *context, int64_t items, unsigned control)
 {
+    pool->control = control;
     pool->job = job;
     pool->context = context;
     pool->items = items;
@@ -65,6 +80,22 @@ bool ad_pool_run(ad_pool *pool, ad_job job, void *context, int64_t items, ad_err
     take_share(pool, &pool->members[0]);
     for (int i = 1; i < pool->size; i++)
         ad_counter_await(&pool->members[i].rounds_ended, round);
+}
+
+void ad_pool_run_as_caller(ad_pool *pool, ad_job job, void *context, int64_t items)
+{
+    run(pool, job, context, items, floating_point_control());
+}
+
+bool ad_pool_run(ad_pool *pool, ad_job job, void *context, int64_t items, ad_error *error)
+{
+    unsigned control = floating_point_control();
+#ifdef __x86_64__
+    /* Decaying moments become subnormal, and many processors are a hundred times slower on those.
+     */
+    control |= _MM_FLUSH_ZERO_ON | _MM_DENORMALS_ZERO_ON;
+#endif
+    run(pool, job, context, items, control);
     for (int i = 0; i < pool->size; i++)
         if (!ad_tape_ok(pool->members[i].tape, error))
             return false;
@@ -79,6 +110,7 @@ static bool recruit(ad_pool *pool, const ad_device *device, ad_error *error)
         m->tape = ad_tape_create(device, error);
         if (!m->tape)
             return false;
+        m->tape->stream.is_in_pool = true;
         int failure = i > 0 ? pthread_create(&m->thread, NULL, serve, m) : 0;
         if (failure)
             return ad_error_set(error, "cannot start thread %d of %d: %s", i + 1, pool->size,

@@ -34,7 +34,8 @@ static inline void ad_set_element(const ad_array *array, int64_t i, double value
 
 typedef struct ad_op ad_op;
 
-/* One application of an op, as its rules see it. */
+/* One application of an op, as its functions see it. Only `value` and the kernels may read the
+ * arrays' elements. */
 typedef struct {
     const ad_op *op;
     ad_tape *tape;
@@ -93,6 +94,9 @@ struct ad_op {
      * of `tangents` that are NULL are zero. */
     void (*forward)(const ad_call *call, void *const *tangents, void *tangent);
     void (*backward)(const ad_call *call, void *cotangent, const ad_sink *sinks);
+
+    /* Private: `value` may be given inputs that have not been computed yet. */
+    bool defers;
 };
 
 /* Applies an op to one input or more. The op must outlive the tape's tensors. The attributes are

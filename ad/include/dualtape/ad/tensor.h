@@ -96,6 +96,20 @@ const char *ad_tape_error(const ad_tape *tape);
 /* True without an error; otherwise copies the message. */
 bool ad_tape_ok(const ad_tape *tape, ad_error *error);
 const ad_device *ad_tape_device(const ad_tape *tape);
+/* From now on, large ops are spread over this many threads, which the tape starts and owns. 0 means
+ * one for each processor, and a new tape has 1. Results have the same bits for any number. */
+void ad_tape_set_threads(ad_tape *tape, int threads);
+
+/* How products and convolutions of float32 tensors treat their factors. AD_BFLOAT16 rounds them to
+ * 8 significant bits, which can double the speed; sums and results stay float32. Products with a
+ * side shorter than 16, are not rounded. */
+typedef enum { AD_FULL_PRECISION, AD_BFLOAT16 } ad_precision;
+/* Whether the device has instructions for it. Without them, full precision is used. */
+bool ad_device_has_precision(const ad_device *device, ad_precision precision);
+/* It holds across resets, for ops and gradients that are computed from now on. A new tape has full
+ * precision. Returns the one that it had. */
+ad_precision ad_tape_set_precision(ad_tape *tape, ad_precision precision);
+
 /* Bytes of tensor memory that the tape holds, in use or not. */
 size_t ad_tape_capacity(const ad_tape *tape);
 /* Host memory that is released with the tensors made now, in which to prepare values for ad_from.

@@ -1,13 +1,17 @@
 /* Convolution. The plain kernel makes one matrix product for each tap of the filter and row of the
  * result. */
+#include "long_sum.h"
 #include "onednn.h"
-#include "variant.h"
+
+static int64_t filter_count(const ad_convolve_task *t)
+{
+    return t->size[0] * t->size[1] * t->in / t->groups * t->out;
+}
 
 static void zero_wanted(const ad_convolve_task *t)
 {
     void *arrays[] = {t->images, t->filters, t->result};
-    int64_t counts[] = {t->batch * t->height * t->width * t->in,
-                        t->size[0] * t->size[1] * t->in / t->groups * t->out,
+    int64_t counts[] = {t->batch * t->height * t->width * t->in, filter_count(t),
                         t->batch * t->out_height * t->out_width * t->out};
     memset(arrays[t->wanted], 0, (size_t)counts[t->wanted] * sizeof(real));
 }
@@ -50,7 +54,7 @@ static void add_tap(ad_stream *stream, const ad_convolve_task *t, int64_t row, i
     KERNEL(product)(stream, &products[t->wanted]);
 }
 
-void KERNEL(convolve)(ad_stream *stream, const ad_convolve_task *task)
+static void convolve_whole(ad_stream *stream, const ad_convolve_task *task)
 {
 #ifdef VECTORS
     if (task->batch > 0) {
@@ -63,4 +67,57 @@ void KERNEL(convolve)(ad_stream *stream, const ad_convolve_task *task)
         for (int64_t down = 0; down < task->size[0]; down++)
             for (int64_t across = 0; across < task->size[1]; across++)
                 add_tap(stream, task, row, down, across);
+}
+
+/* ---- An item is a piece of the batch. As for products, the pieces depend only on the task. ----
+ */
+
+typedef struct {
+    const ad_convolve_task *task;
+    int64_t pieces;
+    real *gradients; /* [pieces, filters], if that of the filters is wanted */
+} cutting;
+
+static void convolve_pieces(ad_stream *stream, const void *context, int64_t first, int64_t end)
+{
+    const cutting *c = context;
+    const ad_convolve_task *t = c->task;
+    for (int64_t piece = first; piece < end; piece++) {
+        const int64_t image = t->batch * piece / c->pieces;
+        ad_convolve_task part = *t;
+        part.batch = t->batch * (piece + 1) / c->pieces - image;
+        part.images = (real *)t->images + image * t->height * t->width * t->in;
+        part.result = (real *)t->result + image * t->out_height * t->out_width * t->out;
+        if (c->gradients)
+            part.filters = c->gradients + piece * filter_count(t);
+        convolve_whole(stream, &part);
+    }
+}
+
+void KERNEL(convolve)(ad_stream *stream, const ad_convolve_task *task)
+{
+    const int64_t most_pieces = 16, least_places = 512;
+    const int64_t places = task->batch * task->out_height * task->out_width;
+    const double work = (double)places * ((double)filter_count(task) / 8 + 4 * (double)task->out);
+    cutting c = {.task = task, .pieces = 1};
+    while (!stream->is_in_pool && 2 * c.pieces <= smaller(most_pieces, task->batch) &&
+           work >= 2.0 * (double)c.pieces * AD_WORK_FOR_A_THREAD &&
+           (c.pieces == 1 || places >= 2 * c.pieces * least_places))
+        c.pieces *= 2;
+    const size_t scratch = stream->scratch->position;
+    const bool has_partial_sums = c.pieces > 1 && task->wanted == AD_CONVOLVE_FILTERS;
+    if (has_partial_sums)
+        c.gradients = zeroed_scratch(stream, c.pieces * filter_count(task), sizeof(real));
+    if (!stream->failure)
+        ad_spread(stream, convolve_pieces, &c, c.pieces, work);
+    if (has_partial_sums && !stream->failure)
+        KERNEL(reduce)
+        (stream, &(ad_reduce_task){.kind = AD_REDUCE_SUM,
+                                   .outer = 1,
+                                   .length = c.pieces,
+                                   .inner = filter_count(task),
+                                   .scale = 1,
+                                   .in = c.gradients,
+                                   .out = task->filters});
+    ad_arena_rewind(stream->scratch, scratch);
 }

@@ -28,20 +28,21 @@ static const char *move(void *to, const void *from, size_t bytes)
     return NULL;
 }
 
-#define CPU_DEVICE(f32_table)                                                       \
-    {                                                                               \
-        "cpu", true, allocate, free, move, move, &(f32_table), &ad_cpu_f64_table, 1 \
+#define CPU_DEVICE(f32_table, has_bfloat16)                                                       \
+    {                                                                                             \
+        "cpu", true, allocate, free, move, move, &(f32_table), &ad_cpu_f64_table, 1, has_bfloat16 \
     }
 
 const ad_device *ad_cpu_with(ad_instructions instructions)
 {
-    static const ad_device plain = CPU_DEVICE(ad_cpu_f32_table);
+    static const ad_device plain = CPU_DEVICE(ad_cpu_f32_table, false);
 #ifdef __x86_64__
-    static const ad_device avx2 = CPU_DEVICE(ad_cpu_avx2_table),
-                           avx512 = CPU_DEVICE(ad_cpu_avx512_table);
+    static const ad_device avx2 = CPU_DEVICE(ad_cpu_avx2_table, false),
+                           avx512 = CPU_DEVICE(ad_cpu_avx512_table, false),
+                           with_bfloat16 = CPU_DEVICE(ad_cpu_avx512_table, true);
     if (instructions >= AD_AVX512 && __builtin_cpu_supports("avx512dq") &&
         __builtin_cpu_supports("avx512vl"))
-        return &avx512;
+        return __builtin_cpu_supports("avx512bf16") ? &with_bfloat16 : &avx512;
     if (instructions >= AD_AVX2 && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
         return &avx2;
 #endif

@@ -1,7 +1,8 @@
-/* Sums of many rows, in a kernel that adds them into one row of its own type.
+/* Sums of many rows.
  *
- * A float32 sum stops growing once it is 2^24 times its terms, and loses digits long before. So
- * every SHORT_SUM rows, what the row has gathered is carried over into a float64 total. */
+ * A float32 sum stops growing once it is 2^24 times its terms, and loses digits long before. So no
+ * more than SHORT_SUM rows are added in their own type, and those partial sums are then added in
+ * float64. */
 #ifndef AD_CPU_LONG_SUM_H
 #define AD_CPU_LONG_SUM_H
 
@@ -20,30 +21,20 @@ static inline void *zeroed_scratch(ad_stream *stream, int64_t count, size_t size
     return memset(memory, 0, (size_t)count * size);
 }
 
-/* Call it when `added` of `terms` rows have been added to `row`. After the last, `row` holds the
- * whole sum and `total` is zero again. With a NULL row or total it does nothing. */
-static inline void carry_over(real *restrict row, double *restrict total, int64_t width,
-                              int64_t added, int64_t terms)
-{
-    if (!row || !total)
-        return;
-    if (added == terms) {
-        for (int64_t j = 0; j < width; j++) {
-            row[j] = (real)(total[j] + row[j]);
-            total[j] = 0;
-        }
-    } else if (added % SHORT_SUM == 0) {
-        for (int64_t j = 0; j < width; j++) {
-            total[j] += row[j];
-            row[j] = 0;
-        }
-    }
-}
+/* A kernel that goes through rows, and on the way adds to up to two totals, such as a bias's
+ * gradient. */
+typedef struct {
+    int64_t rows, width;
+    /* Each is NULL, or has a row for every `span` rows. One span is a multiple of the other. */
+    void *totals[2];
+    int64_t spans[2];
+    /* Does the rows [first, end), and adds them to one row for each total, or to none if that is
+     * NULL. */
+    void (*add_rows)(const void *task, int64_t first, int64_t end, real *const *sums);
+    const void *task;
+} row_sums;
 
-/* The total for a sum of `terms` rows, or NULL if that is short. */
-static inline double *total_for(ad_stream *stream, int64_t terms, int64_t width)
-{
-    return terms > SHORT_SUM ? zeroed_scratch(stream, width, sizeof(double)) : NULL;
-}
+/* Threads share the rows. */
+void KERNEL(sum_rows)(ad_stream *stream, const row_sums *sums);
 
 #endif

@@ -1,8 +1,10 @@
-/* Matrix products: our own kernel in the variants that have vectors, and BLAS in the others. */
+/* Matrix products. Large ones go to oneDNN in the variants that have vectors, and to BLAS in the
+ * others. */
 #include "long_sum.h"
+#include "onednn.h"
 #include "rows.h"
 #include "serial.h"
-#include "tiled_product.h"
+#include "small_product.h"
 
 #include <cblas.h>
 
@@ -12,6 +14,14 @@
 #define GEMM cblas_sgemm
 #endif
 
+/* In multiplications. docs/benchmarks.md has the measurements behind them. */
+static const double largest_small = 1 << 21, least_rounded = 3e5;
+
+static double size_of(const ad_product_task *task)
+{
+    return (double)task->m * (double)task->n * (double)task->k;
+}
+
 static void one_product(ad_stream *stream, const ad_product_task *task)
 {
     if (task->k == 0) {
@@ -20,9 +30,14 @@ static void one_product(ad_stream *stream, const ad_product_task *task)
         return;
     }
 #ifdef VECTORS
-    KERNEL(tiled_product)(stream, task);
+    const bool rounds = stream->precision == AD_BFLOAT16 && size_of(task) >= least_rounded &&
+                        smaller(smaller(task->m, task->n), task->k) >= AD_LEAST_ROUNDED;
+    if (rounds || size_of(task) > largest_small)
+        ad_onednn_product(stream, task, rounds);
+    else
+        KERNEL(small_product)(task);
 #else
-    (void)stream;
+    (void)stream, (void)least_rounded;
     int threads = serial_begin();
     GEMM(CblasRowMajor, task->a.transposed ? CblasTrans : CblasNoTrans,
          task->b.transposed ? CblasTrans : CblasNoTrans, (int)task->m, (int)task->n, (int)task->k,
@@ -59,9 +74,105 @@ static void product_in_halves(ad_stream *stream, const ad_product_task *task)
     ad_arena_rewind(stream->scratch, scratch);
 }
 
-static real *member(const ad_matrix *matrix, int64_t i, int64_t group)
+/* ---- Batches of tiny matrices, such as rotations. A call for each would take longer than its
+ * product. ---- */
+
+enum { TINY = 4 };
+
+static int64_t place_of(const ad_matrix *x, int64_t row, int64_t column)
 {
-    return (real *)matrix->data + i * matrix->batch_step + group * matrix->group_step;
+    return x->transposed ? column * x->stride + row : row * x->stride + column;
+}
+
+REAL_FUNCTION void tiny_products(const ad_product_task *t, int64_t first, int64_t end, int64_t k)
+{
+    int64_t in_a[TINY][TINY], in_b[TINY][TINY];
+    for (int i = 0; i < TINY; i++) {
+        for (int p = 0; p < TINY; p++) {
+            in_a[i][p] = place_of(&t->a, i, p);
+            in_b[i][p] = place_of(&t->b, p, i);
+        }
+    }
+    const ad_product_task own = *t;
+    for (int64_t item = first; item < end; item++) {
+        const real *a = (const real *)own.a.data + item * own.a.batch_step,
+                   *b = (const real *)own.b.data + item * own.b.batch_step;
+        real *c = (real *)own.c.data + item * own.c.batch_step;
+        for (int64_t i = 0; i < own.m; i++) {
+            for (int64_t j = 0; j < own.n; j++) {
+                real sum = 0;
+                for (int64_t p = 0; p < k; p++)
+                    sum += a[in_a[i][p]] * b[in_b[j][p]];
+                c[i * own.c.stride + j] = sum;
+            }
+        }
+    }
+}
+
+static void tiny_items(ad_stream *stream, const void *context, int64_t first, int64_t end)
+{
+    (void)stream;
+    const ad_product_task *task = context;
+    WITH_NARROW(task->k, tiny_products, task, first, end);
+}
+
+/* ---- The kernel. An item is a piece of one product: a block of its result. ---- */
+
+typedef struct {
+    const ad_product_task *task;
+    int64_t down, across; /* pieces */
+} cutting;
+
+/* A library's bits may depend on the shape that it is given, so the pieces depend only on the task.
+ * Each packs its factors anew, which is cheap only while they are large. */
+static cutting cut(const ad_stream *stream, const ad_product_task *task)
+{
+    const int64_t least_side = 384, least_side_of_halves = 16, most_pieces = 64;
+    cutting c = {task, 1, 1};
+    const int64_t products = task->batch * task->groups;
+    while (!stream->is_in_pool && products * c.down * c.across < most_pieces) {
+        const int64_t rows = task->m / c.down, columns = task->n / c.across;
+        const bool is_whole = products * c.down * c.across == 1;
+        const bool is_memory_bound = smaller(task->m, task->n) < 8 || task->k < 8;
+        const double least_size = is_memory_bound ? 1 << 17 : 2 * largest_small;
+        if ((rows > columns ? rows : columns) / 2 <
+                (is_whole ? least_side_of_halves : least_side) ||
+            (double)rows * (double)columns * (double)task->k <= least_size)
+            break;
+        *(rows > columns ? &c.down : &c.across) *= 2;
+    }
+    return c;
+}
+
+/* Where part i of a side begins: at a multiple of 16. */
+static int64_t edge(int64_t side, int64_t i, int64_t parts)
+{
+    return i == parts ? side : (side * i / parts + 8) / 16 * 16;
+}
+
+static real *member(const ad_product_task *task, const ad_matrix *x, int64_t product, int64_t row,
+                    int64_t column)
+{
+    return (real *)x->data + product / task->groups * x->batch_step +
+           product % task->groups * x->group_step + place_of(x, row, column);
+}
+
+static void multiply_pieces(ad_stream *stream, const void *context, int64_t first, int64_t end)
+{
+    const cutting *c = context;
+    const ad_product_task *task = c->task;
+    ad_product_task one = *task;
+    for (int64_t item = first; item < end; item++) {
+        const int64_t product = item / (c->down * c->across), i = item / c->across % c->down,
+                      j = item % c->across;
+        const int64_t row = edge(task->m, i, c->down), column = edge(task->n, j, c->across);
+        one.m = edge(task->m, i + 1, c->down) - row;
+        one.n = edge(task->n, j + 1, c->across) - column;
+        one.a.data = member(task, &task->a, product, row, 0);
+        one.b.data = member(task, &task->b, product, 0, column);
+        one.c.data = member(task, &task->c, product, row, column);
+        product_in_halves(stream, &one);
+    }
 }
 
 void KERNEL(product)(ad_stream *stream, const ad_product_task *task)
@@ -73,13 +184,15 @@ void KERNEL(product)(ad_stream *stream, const ad_product_task *task)
     }
     if (task->m == 0 || task->n == 0)
         return;
-    ad_product_task one = *task;
-    for (int64_t i = 0; i < task->batch; i++) {
-        for (int64_t group = 0; group < task->groups; group++) {
-            one.a.data = member(&task->a, i, group);
-            one.b.data = member(&task->b, i, group);
-            one.c.data = member(&task->c, i, group);
-            product_in_halves(stream, &one);
-        }
+    const int64_t products = task->batch * task->groups;
+    if (task->m <= TINY && task->n <= TINY && task->k <= TINY && task->groups == 1 &&
+        !task->accumulate) {
+        ad_spread(stream, tiny_items, task, products, 100 * (double)products);
+        return;
     }
+    const cutting c = cut(stream, task);
+    const double elements = (double)(task->m * task->k + task->k * task->n + task->m * task->n);
+    const bool share_a_result = task->batch > 1 && task->c.batch_step == 0;
+    ad_spread(stream, multiply_pieces, &c, products * c.down * c.across,
+              share_a_result ? 0 : (double)products * (size_of(task) / 8 + elements));
 }

@@ -1,7 +1,10 @@
-/* Sums and maxima. Long sums are carried in float64, so their error does not grow with length. */
-#include "variant.h"
+/* Sums and maxima of [outer, length, inner]. Long sums are carried in float64, so their error does
+ * not grow with length. */
+#include "tiles.h"
 
-enum { LANES = 16, COLUMNS = 256 };
+enum { LANES = 16, SHORT = 16 };
+
+/* ---- Within a tile ---- */
 
 static double sum_row(const real *x, int64_t length)
 {
@@ -12,9 +15,10 @@ static double sum_row(const real *x, int64_t length)
             lanes[lane] += x[i + lane];
     for (; i < length; i++)
         sum += x[i];
-    for (int lane = 0; lane < LANES; lane++)
-        sum += lanes[lane];
-    return sum;
+    for (int half = LANES / 2; half > 0; half /= 2)
+        for (int lane = 0; lane < half; lane++)
+            lanes[lane] += lanes[lane + half];
+    return sum + lanes[0];
 }
 
 REAL_FUNCTION void sum_short_rows(real *restrict out, const real *restrict x, int64_t rows,
@@ -28,89 +32,211 @@ REAL_FUNCTION void sum_short_rows(real *restrict out, const real *restrict x, in
     }
 }
 
-static void sum_columns(real *out, const real *x, int64_t length, int64_t width, double scale)
+/* A NaN wins, so that it is noticed. */
+static real max_row(const real *x, int64_t length)
 {
-    for (int64_t first = 0; first < width; first += COLUMNS) {
-        double sums[COLUMNS] = {0};
-        int64_t count = smaller(COLUMNS, width - first);
-        for (int64_t i = 0; i < length; i++)
-            for (int64_t j = 0; j < count; j++)
-                sums[j] += x[i * width + first + j];
-        for (int64_t j = 0; j < count; j++)
-            out[first + j] = (real)(scale * sums[j]);
+    real largest = -INFINITY;
+    int has_nan = 0;
+#pragma omp simd reduction(max : largest) reduction(| : has_nan)
+    for (int64_t i = 0; i < length; i++) {
+        largest = x[i] > largest ? x[i] : largest;
+        has_nan |= x[i] != x[i];
+    }
+    return has_nan ? NAN : largest;
+}
+
+static inline double larger(double best, double x)
+{
+    return (x > best) | (x != x) ? x : best;
+}
+
+/* Takes `length` more rows of x into a row of results. */
+static void gather_rows(double *restrict results, const real *restrict x, int64_t length,
+                        int64_t width, bool is_max)
+{
+    if (width == 1) {
+        *results = is_max ? larger(*results, max_row(x, length)) : *results + sum_row(x, length);
+        return;
+    }
+    for (int64_t i = 0; i < length; i++, x += width) {
+        if (is_max)
+            for (int64_t j = 0; j < width; j++)
+                results[j] = larger(results[j], x[j]);
+        else
+            for (int64_t j = 0; j < width; j++)
+                results[j] += x[j];
     }
 }
 
-static void running_sums(real *out, const real *x, int64_t length, int64_t width)
+static void begin_results(double *results, int64_t width, bool is_max)
 {
-    if (width == 1) {
-        double sum = 0;
-        for (int64_t i = 0; i < length; i++) {
-            sum += x[i];
-            out[i] = (real)sum;
-        }
+    for (int64_t j = 0; j < width; j++)
+        results[j] = is_max ? -INFINITY : 0;
+}
+
+static void round_results(real *out, const double *results, int64_t width,
+                          const ad_reduce_task *task)
+{
+    const double scale = task->kind == AD_REDUCE_MAX ? 1 : task->scale;
+    for (int64_t j = 0; j < width; j++)
+        out[j] = (real)(scale * results[j]);
+}
+
+/* ---- The whole. A *slab* is the [length, inner] terms of one row of results. ---- */
+
+typedef struct {
+    const ad_reduce_task *task;
+    const ad_chain_task *chain;
+    int64_t slabs; /* in one tile, if they are small; otherwise 0 */
+    int64_t band, bands,
+        stripes;     /* a large slab is cut into bands of rows and stripes of columns */
+    double *partial; /* [outer, bands, inner], if there are several bands */
+} reduction;
+
+static const real *terms_at(const reduction *r, chain_run *run, int64_t first, int64_t count)
+{
+    return r->chain && count > 0 ? KERNEL(run_chain)(run, first, count)
+                                 : (const real *)r->task->in + first;
+}
+
+static void reduce_small_slabs(const reduction *r, chain_run *run, int64_t item)
+{
+    const ad_reduce_task *t = r->task;
+    const bool is_max = t->kind == AD_REDUCE_MAX;
+    const int64_t first = item * r->slabs, count = smaller(r->slabs, t->outer - first),
+                  size = t->length * t->inner;
+    const real *x = terms_at(r, run, first * size, count * size);
+    real *out = (real *)t->out + first * t->inner;
+    if (!is_max && t->inner == 1 && t->length <= SHORT && t->scale == 1) {
+        if (t->length == 8)
+            sum_short_rows(out, x, count, 8);
+        else
+            WITH_NARROW(t->length, sum_short_rows, out, x, count);
         return;
     }
-    for (int64_t first = 0; first < width; first += COLUMNS) {
-        double sums[COLUMNS] = {0};
-        const int64_t count = smaller(COLUMNS, width - first);
-        for (int64_t i = 0; i < length; i++) {
-            for (int64_t j = 0; j < count; j++) {
-                sums[j] += x[i * width + first + j];
-                out[i * width + first + j] = (real)sums[j];
+    double results[TILE];
+    begin_results(results, count * t->inner, is_max);
+    for (int64_t i = 0; i < count; i++)
+        gather_rows(results + i * t->inner, x + i * size, t->length, t->inner, is_max);
+    round_results(out, results, count * t->inner, t);
+}
+
+/* Several stripes go together, so that memory is read in long runs. */
+enum { STRIPE = 4 * TILE };
+
+static void reduce_part_of_slab(const reduction *r, chain_run *run, int64_t item)
+{
+    const ad_reduce_task *t = r->task;
+    const bool is_max = t->kind == AD_REDUCE_MAX;
+    const int64_t left = item % r->stripes * STRIPE, width = smaller(STRIPE, t->inner - left);
+    const int64_t band = item / r->stripes % r->bands, slab = item / r->stripes / r->bands;
+    const int64_t end = smaller((band + 1) * r->band, t->length),
+                  together = t->inner < TILE ? TILE / t->inner : 1;
+    double own[STRIPE],
+        *results = r->partial ? r->partial + (slab * r->bands + band) * t->inner + left : own;
+    begin_results(results, width, is_max);
+    for (int64_t row = band * r->band; row < end; row += together) {
+        const int64_t rows = smaller(together, end - row),
+                      first = (slab * t->length + row) * t->inner + left;
+        for (int64_t j = 0; j < width; j += TILE) {
+            const int64_t columns = smaller(TILE, width - j);
+            gather_rows(results + j, terms_at(r, run, first + j, rows * columns), rows, columns,
+                        is_max);
+        }
+    }
+    if (!r->partial)
+        round_results((real *)t->out + slab * t->inner + left, own, width, t);
+}
+
+static void reduce_items(ad_stream *stream, const void *context, int64_t first, int64_t end)
+{
+    const reduction *r = context;
+    const size_t scratch = stream->scratch->position;
+    chain_run run;
+    if (!r->chain || KERNEL(begin_chain)(stream, &run, r->chain))
+        for (int64_t item = first; item < end; item++)
+            (r->slabs > 0 ? reduce_small_slabs : reduce_part_of_slab)(r, &run, item);
+    ad_arena_rewind(stream->scratch, scratch);
+}
+
+static void join_bands(const reduction *r)
+{
+    const ad_reduce_task *t = r->task;
+    for (int64_t slab = 0; slab < t->outer; slab++) {
+        double *results = r->partial + slab * r->bands * t->inner;
+        for (const double *band = results + t->inner; band < results + r->bands * t->inner;
+             band += t->inner)
+            for (int64_t j = 0; j < t->inner; j++)
+                results[j] =
+                    t->kind == AD_REDUCE_MAX ? larger(results[j], band[j]) : results[j] + band[j];
+        round_results((real *)t->out + slab * t->inner, results, t->inner, t);
+    }
+}
+
+void KERNEL(reduce_terms)(ad_stream *stream, const ad_reduce_task *task, const ad_chain_task *chain)
+{
+    const int64_t size = task->length * task->inner, least_band = 128, band_size = 1 << 15;
+    const double work =
+        (double)(task->outer * size) * (chain ? chain->source_count + chain->step_count : 1);
+    reduction r = {.task = task, .chain = chain};
+    if (task->inner == 0)
+        return;
+    if (size <= TILE && task->inner <= TILE) {
+        r.slabs = TILE / (size > task->inner ? size : task->inner);
+        ad_spread(stream, reduce_items, &r, parts_of(task->outer, r.slabs), work);
+        return;
+    }
+    r.band = band_size / task->inner > least_band ? band_size / task->inner : least_band;
+    r.bands = task->length > r.band ? parts_of(task->length, r.band) : 1;
+    r.stripes = parts_of(task->inner, STRIPE);
+    const size_t scratch = stream->scratch->position;
+    if (r.bands > 1)
+        r.partial = ad_arena_take(stream->scratch,
+                                  (size_t)(task->outer * r.bands * task->inner) * sizeof(double));
+    if (r.bands > 1 && !r.partial)
+        stream->failure = "out of memory";
+    else
+        ad_spread(stream, reduce_items, &r, task->outer * r.bands * r.stripes, work);
+    if (r.partial && !stream->failure)
+        join_bands(&r);
+    ad_arena_rewind(stream->scratch, scratch);
+}
+
+/* ---- Running sums. An item is a tile's width of one slab. ---- */
+
+static void running_sums(ad_stream *stream, const void *context, int64_t first, int64_t end)
+{
+    (void)stream;
+    const ad_reduce_task *t = context;
+    const int64_t stripes = parts_of(t->inner, TILE), step = t->backward ? -t->inner : t->inner;
+    for (int64_t item = first; item < end; item++) {
+        const int64_t left = item % stripes * TILE, width = smaller(TILE, t->inner - left);
+        const int64_t start =
+            (item / stripes * t->length + (t->backward ? t->length - 1 : 0)) * t->inner + left;
+        const real *x = (const real *)t->in + start;
+        real *out = (real *)t->out + start;
+        double sums[TILE], sum = 0;
+        for (int64_t i = 0; width == 1 && i < t->length; i++) {
+            sum += x[i * step];
+            out[i * step] = (real)sum;
+        }
+        begin_results(sums, width, false);
+        for (int64_t i = 0; width > 1 && i < t->length; i++) {
+            for (int64_t j = 0; j < width; j++) {
+                sums[j] += x[i * step + j];
+                out[i * step + j] = (real)sums[j];
             }
         }
     }
 }
 
-/* A NaN wins, so that it is noticed. */
-static void max_columns(real *restrict out, const real *restrict x, int64_t length, int64_t width)
-{
-    for (int64_t j = 0; j < width; j++)
-        out[j] = -INFINITY;
-    for (int64_t i = 0; i < length; i++, x += width)
-        for (int64_t j = 0; j < width; j++)
-            out[j] = x[j] > out[j] || isnan(x[j]) ? x[j] : out[j];
-}
-
-/* The row is folded into LANES columns, so that the loop vectorises. */
-static real max_row(const real *x, int64_t length)
-{
-    real lanes[2 * LANES], largest;
-    const int64_t folded = length / LANES * LANES;
-    max_columns(lanes, x, length / LANES, LANES);
-    memcpy(lanes + LANES, x + folded, (size_t)(length - folded) * sizeof(real));
-    max_columns(&largest, lanes, LANES + length - folded, 1);
-    return largest;
-}
-
 void KERNEL(reduce)(ad_stream *stream, const ad_reduce_task *task)
 {
-    (void)stream;
-    const real *in = task->in;
-    real *out = task->out;
-    if (task->kind == AD_REDUCE_RUNNING_SUM) {
-        const int64_t size = task->length * task->inner;
-        for (int64_t i = 0; i < task->outer; i++)
-            running_sums(out + i * size, in + i * size, task->length, task->inner);
-        return;
-    }
-    if (task->kind == AD_REDUCE_SUM && task->inner == 1 && task->length < LANES &&
-        task->scale == 1) {
-        WITH_NARROW(task->length, sum_short_rows, out, in, task->outer);
-        return;
-    }
-    for (int64_t i = 0; i < task->outer;
-         i++, in += task->length * task->inner, out += task->inner) {
-        if (task->kind == AD_REDUCE_MAX && task->inner == 1 && task->length > 2L * LANES)
-            *out = max_row(in, task->length);
-        else if (task->kind == AD_REDUCE_MAX)
-            max_columns(out, in, task->length, task->inner);
-        else if (task->inner == 1)
-            *out = (real)(task->scale * sum_row(in, task->length));
-        else
-            sum_columns(out, in, task->length, task->inner, task->scale);
-    }
+    if (task->kind != AD_REDUCE_RUNNING_SUM)
+        KERNEL(reduce_terms)(stream, task, NULL);
+    else if (task->length > 0)
+        ad_spread(stream, running_sums, task, task->outer * parts_of(task->inner, TILE),
+                  4 * (double)(task->outer * task->length * task->inner));
 }
 
 void KERNEL(dot)(ad_stream *stream, const ad_dot_task *task)

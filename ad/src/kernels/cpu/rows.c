@@ -2,37 +2,49 @@
 #include "rows.h"
 #include "long_sum.h"
 
-void KERNEL(softmax)(ad_stream *stream, const ad_softmax_task *task)
+static void softmax_rows(ad_stream *stream, const void *task, int64_t first, int64_t end)
 {
     (void)stream;
-    for (int64_t i = 0; i < task->rows; i++)
+    for (int64_t i = first; i < end; i++)
         softmax_row(task, i);
+}
+
+void KERNEL(softmax)(ad_stream *stream, const ad_softmax_task *task)
+{
+    ad_spread(stream, softmax_rows, task, task->rows, 4 * (double)(task->rows * task->width));
+}
+
+static void norm_rows(ad_stream *stream, const void *task, int64_t first, int64_t end)
+{
+    (void)stream;
+    for (int64_t i = first; i < end; i++)
+        norm_forward_row(task, i);
 }
 
 void KERNEL(norm)(ad_stream *stream, const ad_norm_task *task)
 {
-    (void)stream;
-    for (int64_t i = 0; i < task->rows; i++)
-        norm_forward_row(task, i);
+    ad_spread(stream, norm_rows, task, task->rows, 4 * (double)(task->rows * task->width));
+}
+
+static void norm_backward_rows(const void *context, int64_t first, int64_t end, real *const *sums)
+{
+    const ad_norm_task *task = context;
+    for (int64_t i = first; i < end; i++) {
+        const real *dy = (const real *)task->dy + i * task->width;
+        add_normalised(sums[0], dy, measured_row(task, i));
+        add_row(sums[1], dy, task->width);
+        if (task->dx)
+            norm_backward_row(task, i);
+    }
 }
 
 void KERNEL(norm_backward)(ad_stream *stream, const ad_norm_task *task)
 {
-    const size_t scratch = stream->scratch->position;
-    const int64_t width = task->width;
-    const ad_norm_term gain = task->gain, bias = task->bias;
-    double *gain_total = total_for(stream, gain.span, width);
-    double *bias_total = total_for(stream, bias.span, width);
-    for (int64_t i = 0; i < task->rows; i++) {
-        const real *dy = (const real *)task->dy + i * width;
-        real *dgain = shared_row(gain.derivative, gain.span, i, width);
-        real *dbias = shared_row(bias.derivative, bias.span, i, width);
-        add_normalised(dgain, dy, measured_row(task, i));
-        add_row(dbias, dy, width);
-        carry_over(dgain, gain_total, width, i % gain.span + 1, gain.span);
-        carry_over(dbias, bias_total, width, i % bias.span + 1, bias.span);
-        if (task->dx)
-            norm_backward_row(task, i);
-    }
-    ad_arena_rewind(stream->scratch, scratch);
+    const row_sums sums = {.rows = task->rows,
+                           .width = task->width,
+                           .totals = {task->gain.derivative, task->bias.derivative},
+                           .spans = {task->gain.span, task->bias.span},
+                           .add_rows = norm_backward_rows,
+                           .task = task};
+    KERNEL(sum_rows)(stream, &sums);
 }

@@ -4,7 +4,7 @@
 
 #include "device.h"
 
-enum { WALK_ARRAYS = 3 };
+enum { WALK_ARRAYS = 2 };
 
 /* Axes are stored innermost first: 0 is the matrix's columns and 1 its rows. */
 typedef struct {
@@ -35,6 +35,19 @@ static inline strided_walk walk_begin(const ad_shape *shape, const int64_t *cons
         walk.dims[walk.rank++] = shape->dims[axis];
     }
     return walk;
+}
+
+/* Moves the offsets to the matrix of this number. */
+static inline void walk_to(strided_walk *walk, int64_t matrix)
+{
+    for (int i = 0; i < walk->arrays; i++)
+        walk->offset[i] = 0;
+    for (int axis = 2; axis < walk->rank; axis++) {
+        walk->position[axis] = matrix % walk->dims[axis];
+        matrix /= walk->dims[axis];
+        for (int i = 0; i < walk->arrays; i++)
+            walk->offset[i] += walk->position[axis] * walk->strides[i][axis];
+    }
 }
 
 /* Moves the offsets to the next matrix; false after the last. */

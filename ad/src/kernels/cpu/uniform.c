@@ -15,13 +15,15 @@ static void draw(real numbers[restrict][WORDS], uint64_t stream, const uint64_t 
     }
 }
 
-void KERNEL(uniform)(ad_stream *stream, const ad_uniform_task *task)
+static void draw_rows(ad_stream *stream, const void *context, int64_t first_row, int64_t end_row)
 {
     (void)stream;
+    const ad_uniform_task *task = context;
     const int64_t width = task->width, per_row = (width + WORDS - 1) / WORDS;
-    real *out = task->out, *const end = out + task->rows * width;
-    uint64_t row = (uint64_t)task->key.first_row, group = 0;
-    for (int64_t left = task->rows * per_row; left > 0; left -= COUNTERS) {
+    real *out = (real *)task->out + first_row * width, *const end =
+                                                           (real *)task->out + end_row * width;
+    uint64_t row = (uint64_t)task->key.first_row + (uint64_t)first_row, group = 0;
+    for (int64_t left = (end_row - first_row) * per_row; left > 0; left -= COUNTERS) {
         const int64_t count = smaller(COUNTERS, left);
         uint64_t rows[COUNTERS], groups[COUNTERS];
         real numbers[COUNTERS][WORDS];
@@ -41,4 +43,9 @@ void KERNEL(uniform)(ad_stream *stream, const ad_uniform_task *task)
             out += smaller(WORDS, width - WORDS * (int64_t)groups[i]);
         }
     }
+}
+
+void KERNEL(uniform)(ad_stream *stream, const ad_uniform_task *task)
+{
+    ad_spread(stream, draw_rows, task, task->rows, 8 * (double)(task->rows * task->width));
 }

@@ -5,6 +5,7 @@
 
 #include "device.h"
 #include "real.h"
+#include "spread.h"
 
 #define KERNEL_NAME(variant, name) ad_cpu_##variant##_##name
 #define KERNEL_OF(variant, name) KERNEL_NAME(variant, name)
@@ -16,6 +17,12 @@ AD_KERNELS(DECLARE_KERNEL)
 static inline int64_t smaller(int64_t a, int64_t b)
 {
     return a < b ? a : b;
+}
+
+/* The number of parts of `size` that cover `count`. */
+static inline int64_t parts_of(int64_t count, int64_t size)
+{
+    return (count + size - 1) / size;
 }
 
 /* Calls an inline function with `width` as its last argument: as a constant if it is as small as a

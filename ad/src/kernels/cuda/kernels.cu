@@ -20,6 +20,16 @@ inline int64_t count_of(const ad_shape &shape)
 }
 
 /* Where the element with row-major index i lies. */
+inline ON_ANY_DEVICE int64_t strided_offset(const ad_shape &shape, const int64_t *strides,
+                                            int64_t i)
+{
+    int64_t offset = 0;
+    for (int axis = shape.rank - 1; axis >= 0; i /= shape.dims[axis--])
+        offset += i % shape.dims[axis] * strides[axis];
+    return offset;
+}
+
+/* The same, without the divisions where they are not needed. */
 struct locator {
     ad_shape shape;
     int64_t strides[AD_MAX_RANK];
@@ -36,12 +46,7 @@ struct locator {
 
     ON_ANY_DEVICE int64_t operator()(int64_t i) const
     {
-        if (contiguous)
-            return i;
-        int64_t offset = 0;
-        for (int axis = shape.rank - 1; axis >= 0; i /= shape.dims[axis--])
-            offset += i % shape.dims[axis] * strides[axis];
-        return offset;
+        return contiguous ? i : strided_offset(shape, strides, i);
     }
 };
 
@@ -120,7 +125,8 @@ void index(ad_stream *stream, const ad_index_task *task)
     real *table = (real *)t.table, *rows = (real *)t.rows;
     launch(
         stream, t.scatter ? 0 : t.batches * t.count * t.width, AT(i) {
-            const int64_t row = t.indices[i / t.width], batch = i / t.width / t.count;
+            const int64_t batch = i / t.width / t.count;
+            const int64_t row = t.indices[t.shares_indices ? i / t.width % t.count : i / t.width];
             rows[i] = row < 0 || row >= t.table_rows
                           ? NAN
                           : table[(batch * t.table_rows + row) * t.width + i % t.width];
@@ -128,12 +134,13 @@ void index(ad_stream *stream, const ad_index_task *task)
     launch(
         stream, t.scatter ? t.batches * t.table_rows * t.width : 0, AT(i) {
             const int64_t first = i / t.width / t.table_rows * t.count;
-            double sum = table[i];
-            for (int64_t row = first; row < first + t.count; row++) {
-                if (t.indices[row] < 0 || t.indices[row] >= t.table_rows)
+            const int32_t *indices = t.indices + (t.shares_indices ? 0 : first);
+            double sum = 0;
+            for (int64_t row = 0; row < t.count; row++) {
+                if (indices[row] < 0 || indices[row] >= t.table_rows)
                     sum = NAN;
-                else if (t.indices[row] == i / t.width % t.table_rows)
-                    sum += rows[row * t.width + i % t.width];
+                else if (indices[row] == i / t.width % t.table_rows)
+                    sum += rows[(first + row) * t.width + i % t.width];
             }
             table[i] = (real)sum;
         });
@@ -146,6 +153,12 @@ struct reduction {
     bool maximum;
     double scale = 1;
 };
+
+inline reduction reduction_of(const ad_reduce_task &t)
+{
+    const bool maximum = t.kind == ad_reduce_task::AD_REDUCE_MAX;
+    return {t.outer, t.length, t.inner, maximum, maximum ? 1 : t.scale};
+}
 
 struct stored_terms {
     const double *terms;
@@ -201,7 +214,8 @@ void running_sums(ad_stream *stream, const ad_reduce_task t)
         stream, t.outer * t.inner, AT(i) {
             const int64_t first = i / t.inner * t.length * t.inner + i % t.inner;
             double sum = 0;
-            for (int64_t at = first; at < first + t.length * t.inner; at += t.inner) {
+            for (int64_t step = 0; step < t.length; step++) {
+                const int64_t at = first + (t.backward ? t.length - 1 - step : step) * t.inner;
                 sum += ((const real *)t.in)[at];
                 ((real *)t.out)[at] = (real)sum;
             }
@@ -212,9 +226,47 @@ void reduce(ad_stream *stream, const ad_reduce_task *t)
 {
     if (t->kind == ad_reduce_task::AD_REDUCE_RUNNING_SUM)
         return running_sums(stream, *t);
-    const bool maximum = t->kind == ad_reduce_task::AD_REDUCE_MAX;
-    const reduction r = {t->outer, t->length, t->inner, maximum, maximum ? 1 : t->scale};
-    reduce_terms(stream, r, products_of{(const real *)t->in, nullptr}, (real *)t->out, false);
+    reduce_terms(stream, reduction_of(*t), products_of{(const real *)t->in, nullptr},
+                 (real *)t->out, false);
+}
+
+/* Element i of a chain's last step. Finding it stores those steps that are to be stored. */
+struct chain_terms {
+    ad_chain_task t;
+
+    ON_ANY_DEVICE double operator()(int64_t i) const
+    {
+        real values[AD_CHAIN_SOURCES + AD_CHAIN_STEPS], y = 0;
+        for (int s = 0; s < t.source_count; s++) {
+            const ad_chain_source &source = t.sources[s];
+            const int64_t at =
+                source.is_strided ? strided_offset(source.shape, source.strides, i) : i;
+            values[s] = ((const real *)source.data)[at];
+        }
+        for (int s = 0; s < t.step_count; s++) {
+            const ad_chain_step &step = t.steps[s];
+            y = evaluate(step.formula, step.inputs > 0 ? values[step.in[0]] : 0,
+                         step.inputs > 1 ? values[step.in[1]] : 0,
+                         step.inputs > 2 ? values[step.in[2]] : 0, (real)step.p, (real)step.q);
+            values[AD_CHAIN_SOURCES + s] = y;
+            if (step.out)
+                ((real *)step.out)[i] = y;
+        }
+        return y;
+    }
+};
+
+/* A kernel's arguments may take 4,096 bytes. */
+static_assert(sizeof(chain_terms) < 3900, "a chain must fit in a launch");
+
+void chain(ad_stream *stream, const ad_chain_task *t)
+{
+    const chain_terms terms = {*t};
+    if (t->reduce.out)
+        reduce_terms(stream, reduction_of(t->reduce), terms, (real *)t->reduce.out, false);
+    else
+        launch(
+            stream, t->count, AT(i) { terms(i); });
 }
 
 void dot(ad_stream *stream, const ad_dot_task *t)
@@ -235,11 +287,11 @@ void activate(ad_stream *stream, const ad_activate_task *task)
         stream, t.rows * t.width, AT(i) {
             const real x =
                 ((real *)t.value)[i] + (t.bias ? ((const real *)t.bias)[i % t.width] : 0);
-            const real_dual y = t.activation == AD_SILU   ? real_silu(x)
-                                : t.activation == AD_GELU ? real_gelu(x)
+            const real_dual y = t.activation == AD_SILU       ? real_silu(x)
+                                : t.activation == AD_GELU     ? real_gelu(x)
                                 : t.activation == AD_GELU_ERF ? real_gelu_erf(x)
-                                : t.activation == AD_RELU ? real_relu(x)
-                                                          : real_identity(x);
+                                : t.activation == AD_RELU     ? real_relu(x)
+                                                              : real_identity(x);
             ((real *)t.value)[i] = y.value;
             if (t.slope)
                 ((real *)t.slope)[i] = y.slope;
@@ -298,10 +350,10 @@ void norm_backward(ad_stream *stream, const ad_norm_task *task)
 
 const ad_kernels *table(bool tf32)
 {
-#define KERNEL_TABLE(Tf32)                                                                   \
-    {                                                                                        \
-        map, copy, convert, reduce, product<Tf32>, convolve<Tf32>, index, uniform, activate, \
-            activate_backward, softmax, norm, norm_backward, dot, adamw                      \
+#define KERNEL_TABLE(Tf32)                                                                \
+    {                                                                                     \
+        map, chain, copy, convert, reduce, product<Tf32>, convolve<Tf32>, index, uniform, \
+            activate, activate_backward, softmax, norm, norm_backward, dot, adamw         \
     }
     static const ad_kernels tables[] = {KERNEL_TABLE(false), KERNEL_TABLE(true)};
     return &tables[tf32];

@@ -1,18 +1,15 @@
-/* Float32 products, C = A B. A *tile* of C stays in registers while it takes a few rows of A times
- * a narrow *panel* of B, and each panel serves a *band* of A that stays in the cache.
+/* Float32 products, C = A B, that fit in the cache. On those a library spends much of its time in
+ * setting up and in repacking both factors.
  *
- * BLAS repacks both factors and takes a lock on every call. This repacks only what pays, and
- * fetches the next panel while it works, since a large model's weights come from main memory. */
-#include "tiled_product.h"
+ * A *tile* of C stays in registers while it takes a few rows of A times a narrow *panel* of B. */
+#include "small_product.h"
 #include "vector.h"
 
 enum {
     TILE_ROWS = 6,
     TILE_VECTORS = REGISTERS / 8, /* a tile fills three quarters of the registers */
     PANEL_WIDTH = TILE_VECTORS * LANES,
-    PANEL_DEPTH = 512 / TILE_VECTORS, /* a panel fits in the first-level cache */
-    BAND_ROWS = 132 * TILE_VECTORS,   /* and a band in the second */
-    LINE = 16                         /* elements of a cache line */
+    PANEL_DEPTH = 512 / TILE_VECTORS /* a panel fits in the first-level cache */
 };
 
 /* Element (i, j) is data[i * down + j * across]. One of the two steps is 1. */
@@ -32,11 +29,6 @@ INLINE block part(block x, int64_t row, int64_t rows, int64_t column, int64_t co
 {
     return (block){x.data + row * x.down + column * x.across, smaller(rows, x.rows - row),
                    smaller(columns, x.columns - column), x.down, x.across};
-}
-
-INLINE block transposed(block x)
-{
-    return (block){x.data, x.columns, x.rows, x.across, x.down};
 }
 
 /* ---- Packing ---- */
@@ -76,23 +68,6 @@ static block pack_panel(float *panel, block b)
         }
     }
     return (block){panel, b.rows, b.columns, PANEL_WIDTH, 1};
-}
-
-/* A transposed band becomes one run of memory for each tile. Returns the first. */
-static block pack_band(float *tiles, block a)
-{
-    const int64_t full = a.rows / TILE_ROWS * TILE_ROWS;
-    for (int64_t first = 0; first < a.columns; first += 8) {
-        const int64_t end = smaller(first + 8, a.columns);
-        for (int64_t i = 0; i < full; i += TILE_ROWS)
-            for (int64_t p = first; p < end; p++)
-                memcpy(tiles + i * a.columns + p * TILE_ROWS, a.data + p * a.across + i,
-                       TILE_ROWS * sizeof(float));
-    }
-    for (int64_t p = 0; p < a.columns; p++)
-        for (int64_t i = full; i < a.rows; i++)
-            tiles[full * a.columns + p * TILE_ROWS + i - full] = a.data[p * a.across + i];
-    return (block){tiles, TILE_ROWS, a.columns, 1, TILE_ROWS};
 }
 
 /* ---- Tiles ---- */
@@ -152,72 +127,33 @@ INLINE void multiply_tile(const tile *t, int64_t rows, int64_t vectors)
 TILES(DEFINE_TILE)
 static void (*const tile_of_size[TILE_ROWS][4])(const tile *) = {TILES(LIST_TILE)};
 
-INLINE void prefetch(block x)
+/* All rows of A times one panel. */
+static void multiply_strip(tile strip)
 {
-    for (int64_t i = 0; i < x.rows; i++)
-        for (int64_t j = 0; j < x.columns; j += LINE)
-            __builtin_prefetch(x.data + i * x.down + j, 0, 2);
-}
-
-/* A band, whose tiles lie `a_step` apart, times a panel. Each tile prefetches part of `next`. */
-static void multiply_strip(tile strip, int64_t a_step, block next)
-{
-    next = next.across == 1 ? next : transposed(next);
-    const int64_t share = next.rows * TILE_ROWS / strip.c.rows + 1,
-                  vectors = (strip.c.columns + LANES - 1) / LANES;
+    const int64_t vectors = parts_of(strip.c.columns, LANES);
     tile t = strip;
-
     for (int64_t i = 0; i < strip.c.rows; i += TILE_ROWS) {
-        if (next.columns > 0)
-            prefetch(part(next, i / TILE_ROWS * share, share, 0, next.columns));
         tile_of_size[smaller(TILE_ROWS, strip.c.rows - i) - 1][vectors - 1](&t);
-        t.a.data += a_step;
+        t.a.data += TILE_ROWS * t.a.down;
         t.c.data += TILE_ROWS * t.c.down;
     }
 }
 
-/* The size of nearly equal parts, each a multiple of `unit` and at most `most`. */
-static int64_t even_part(int64_t count, int64_t most, int64_t unit)
-{
-    if (count <= most)
-        return count;
-    int64_t parts = (count + most - 1) / most;
-    return ((count + parts - 1) / parts + unit - 1) / unit * unit;
-}
-
-void KERNEL(tiled_product)(ad_stream *stream, const ad_product_task *task)
+void KERNEL(small_product)(const ad_product_task *task)
 {
     _Alignas(AD_ALIGNMENT) float panel[PANEL_DEPTH * PANEL_WIDTH];
     const block a = whole(&task->a, task->m, task->k), b = whole(&task->b, task->k, task->n),
                 c = whole(&task->c, task->m, task->n);
-    const int64_t rows = even_part(task->m, BAND_ROWS, TILE_ROWS),
-                  depth = even_part(task->k, PANEL_DEPTH, LINE);
-    const size_t scratch = stream->scratch->position;
-    /* Columns that lie far apart evict each other from the cache. Without memory, they are read in
-     * place all the same. */
-    float *tiles = NULL;
-    if (a.across > 128 && task->n > PANEL_WIDTH)
-        tiles =
-            ad_arena_take(stream->scratch, (size_t)((rows + TILE_ROWS) * depth) * sizeof(float));
-
-    for (int64_t i = 0; i < task->m; i += rows) {
-        for (int64_t p = 0; p < task->k; p += depth) {
-            const block band = part(a, i, rows, p, depth),
-                        first = tiles ? pack_band(tiles, band) : band;
-            const int64_t a_step = TILE_ROWS * (tiles ? band.columns : band.down);
-            for (int64_t j = 0; j < task->n; j += PANEL_WIDTH) {
-                block from = part(b, p, depth, j, PANEL_WIDTH), next = {0};
-                if (j + PANEL_WIDTH < task->n)
-                    next = part(b, p, depth, j + PANEL_WIDTH, PANEL_WIDTH);
-                else if (p + depth < task->k)
-                    next = part(b, p + depth, depth, 0, PANEL_WIDTH);
-                bool in_place = from.across == 1 && from.columns % LANES == 0 &&
-                                (band.rows <= TILE_ROWS || from.down <= PANEL_WIDTH);
-                multiply_strip((tile){first, in_place ? from : pack_panel(panel, from),
-                                      part(c, i, rows, j, PANEL_WIDTH), task->accumulate || p > 0},
-                               a_step, next);
-            }
+    const int64_t depth =
+        task->k <= PANEL_DEPTH ? task->k : parts_of(task->k, parts_of(task->k, PANEL_DEPTH));
+    for (int64_t p = 0; p < task->k; p += depth) {
+        for (int64_t j = 0; j < task->n; j += PANEL_WIDTH) {
+            const block from = part(b, p, depth, j, PANEL_WIDTH);
+            const bool in_place = from.across == 1 && from.columns % LANES == 0 &&
+                                  (task->m <= TILE_ROWS || from.down <= PANEL_WIDTH);
+            multiply_strip((tile){part(a, 0, task->m, p, depth),
+                                  in_place ? from : pack_panel(panel, from),
+                                  part(c, 0, task->m, j, PANEL_WIDTH), task->accumulate || p > 0});
         }
     }
-    ad_arena_rewind(stream->scratch, scratch);
 }
