@@ -6,14 +6,13 @@ import os
 import random
 import statistics
 import sys
-import time
 from pathlib import Path
 
 from op_cases import CASES
 from workloads import Contender
 
 MODES = ("gradient", "tangent")
-PAUSE = 0.02  # for the last contender's threads to stop spinning
+TURN = 0.08  # seconds; an untimed one comes first, in which the threads find their processors
 
 
 def command_for(name: str, size: str, mode: str, seed: int) -> str:
@@ -24,7 +23,7 @@ def command_for(name: str, size: str, mode: str, seed: int) -> str:
 
 
 def race(contenders: dict[str, Contender], command: str, rounds: int) -> dict[str, float]:
-    """The median seconds of each. They must agree on the loss and the size of its derivative."""
+    """The median seconds of each one's best turn. They must agree on their results."""
     results = {who: contender.ask(command) for who, contender in contenders.items()}
     scale = 1e-3 * results["ours"][1]
     for who, figures in results.items():
@@ -35,9 +34,9 @@ def race(contenders: dict[str, Contender], command: str, rounds: int) -> dict[st
     turns: dict[str, list[float]] = {who: [] for who in contenders}
     for _ in range(rounds):
         for who, contender in contenders.items():
-            time.sleep(PAUSE)
-            turns[who].append(statistics.median(contender.ask("time 0.04")))
-    return {who: statistics.median(seconds) for who, seconds in turns.items()}
+            contender.ask(f"time {TURN}")
+            turns[who].append(statistics.median(contender.ask(f"time {TURN}")))
+    return {who: min(seconds) for who, seconds in turns.items()}
 
 
 def main() -> None:
@@ -48,7 +47,7 @@ def main() -> None:
     parser.add_argument("--peers", default="jax,torch", help="and `compiled`, which takes long")
     parser.add_argument("--python", default=os.environ.get("PEER_PYTHON", sys.executable))
     parser.add_argument("--seed", type=int, default=random.randrange(10**6), help="of the shapes")
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=2)
     options = parser.parse_args()
 
     contenders = {"ours": Contender([options.workload])}

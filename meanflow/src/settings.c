@@ -30,6 +30,7 @@ const nn_setting meanflow_common_settings[] = {
     INTEGER("seed", seed, 0, 0, 1e15, "of the weights, batches and noise"),
     INTEGER("threads", threads, 0, 0, AD_MAX_THREADS, "in each process; 0 means all processors, up to one for each shard"),
     {.name = "recompute", .type = NN_FLAG, .offset = AT(recompute), .initial = "no", .formerly = "no", .help = "save memory by computing each block again for the gradient"},
+    {.name = "precision", .type = NN_CHOICE, .offset = AT(precision), .initial = "f32", .formerly = "f32", .choices = "f32|bf16", .help = "of the factors of large products in training: f32, or the faster bf16 where the processor has it"},
     CHOICE("optimiser", optimiser, "muon", "adamw or muon", "adamw|muon"),
     REAL("rate", rate, 0.01, 0, 1e30, "the peak learning rate"),
     INTEGER("warmup", warmup, 200, 0, 1e12, "steps in which the rate rises"),

@@ -144,6 +144,7 @@ nn_trainer *meanflow_trainer_create(meanflow_model *model, const meanflow_data *
                                   .steps = model->settings.steps,
                                   .batch = model->settings.batch,
                                   .shard = meanflow_shard_rows(model),
+                                  .precision = (ad_precision)model->settings.precision,
                                   .weights = model->weights,
                                   .average = has_average ? model->average : (ad_block){0},
                                   .pool = pool,

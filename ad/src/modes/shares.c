@@ -51,8 +51,24 @@ static void add_checked_share(const ad_backward_pass *pass, const ad_call *call,
         ad_add_share(pass, call->in[i], share);
 }
 
+/* The share of an input that was broadcast is a sum, which runs the cotangent's chain by itself. */
+static bool has_summed_share(const ad_backward_pass *pass, const ad_call *call)
+{
+    int needed = 0;
+    bool is_summed = false;
+    for (int i = 0; i < call->count; i++) {
+        if (ad_is_needed(pass, call->in[i])) {
+            needed++;
+            is_summed |= ad_elements(&call->operand[i]->shape) < ad_elements(&call->result.shape);
+        }
+    }
+    return needed > 1 && is_summed;
+}
+
 static void through_rules(const ad_backward_pass *pass, const ad_call *call, ad_tensor cotangent)
 {
+    if (ad_is_costly(cotangent) && has_summed_share(pass, call))
+        ad_evaluate(&cotangent, 1);
     for (int i = 0; i < call->count; i++)
         if (ad_is_needed(pass, call->in[i]))
             add_checked_share(pass, call, i, call->op->vjp(call, i, cotangent));

@@ -1,5 +1,5 @@
 /* What an op's own functions can call. */
-#include "tape.h"
+#include "ops.h"
 
 #include <string.h>
 
@@ -60,4 +60,15 @@ ad_tensor ad_saved(const ad_call *call)
                     "inputs and result";
     node->uses_tangent = ad_open_levels(tape);
     return node->call.out;
+}
+
+void ad_spread_on_host(const ad_call *call, ad_items items, int64_t count, double work)
+{
+    ad_tape *tape = call->tape;
+    const size_t position = tape->host.position;
+    ad_stream stream = {.scratch = &tape->host, .helpers = tape->stream.helpers};
+    ad_spread(&stream, items, call, count, work);
+    ad_arena_rewind(&tape->host, position);
+    if (stream.failure)
+        ad_reject(call, "%s", stream.failure);
 }

@@ -110,22 +110,40 @@ ad_tensor ad_slogdet(ad_tensor a, ad_tensor *sign)
 
 /* ---- Cholesky ---- */
 
-/* dl = l phi(l^-1 da l^-T), where phi keeps the lower triangle and half of the diagonal. */
+/* The lower triangle, with half of the diagonal. */
+static ad_tensor phi(ad_tensor x)
+{
+    ad_tensor half = ad_full(x.tape, ad_dtype_of(x), AD_SHAPE(ad_dim(x, -1), ad_dim(x, -1)), 0.5);
+    return ad_mul(x, ad_add(ad_tril(half, 0), ad_tril(half, -1)));
+}
+
+/* dl = l phi(l^-1 da l^-T) */
 static ad_tensor cholesky_jvp(const ad_tensor *in, ad_tensor l, const ad_tensor *d,
                               const void *context)
 {
     (void)in, (void)context;
     ad_tensor half = ad_solve_triangular(l, d[MATRIX], AD_LOWER);
     ad_tensor whitened = ad_solve_triangular(l, ad_transposed(half), AD_LOWER);
-    return ad_matmul(l, ad_scale(ad_add(ad_tril(whitened, 0), ad_tril(whitened, -1)), 0.5));
+    return ad_matmul(l, phi(whitened));
+}
+
+/* That rule's transpose, which then need not run the rule first. */
+static void cholesky_vjp(const ad_tensor *in, ad_tensor l, ad_tensor d, const void *context,
+                         ad_tensor *gradients)
+{
+    (void)in, (void)context;
+    ad_tensor upper = ad_transposed(l);
+    ad_tensor half = ad_solve_triangular(upper, phi(inner_products(l, d)), AD_UPPER);
+    gradients[MATRIX] = ad_solve_triangular(upper, ad_transposed(half), AD_UPPER);
 }
 
 ad_tensor ad_cholesky(ad_tensor a)
 {
     ad_check_matrices(a, true, "cholesky");
     a = symmetric_part(a);
-    return attach("cholesky", cholesky_jvp, a, constant_factors("cholesky", AD_CHOLESKY, a),
-                  AD_NONE);
+    const ad_custom_rule rule = {
+        .name = "cholesky", .function = known_result, .jvp = cholesky_jvp, .vjp = cholesky_vjp};
+    return ad_with_rule(&rule, (ad_tensor[]){a, constant_factors(rule.name, AD_CHOLESKY, a)}, 2);
 }
 
 /* ---- Eigenvalues. The values and the vectors have a rule each, so that the values' gradient holds

@@ -79,19 +79,26 @@ static double smallest_of(const ad_call *call)
     return call->result.dtype == AD_F64 ? DBL_MIN : FLT_MIN;
 }
 
-static void gamma_value(const ad_call *call)
+static void draw_each(ad_stream *stream, const void *context, int64_t first, int64_t end)
 {
+    const ad_call *call = context;
     const double smallest = smallest_of(call);
-    for (int64_t i = 0, count = ad_elements(&call->result.shape); i < count; i++) {
+    for (int64_t i = first; i < end; i++) {
         const double alpha = ad_element(call->operand[0], i), u = ad_element(call->operand[1], i);
         if (alpha <= 0) {
-            ad_reject(call, "alpha must be above 0, and one is %g", alpha);
+            stream->failure = "alpha must be above 0";
             return;
         }
         ad_set_element(&call->result, i,
                        isfinite(alpha) ? fmax(quantile(alpha, u, normal_quantile(u)), smallest)
                                        : alpha);
     }
+}
+
+static void gamma_value(const ad_call *call)
+{
+    const int64_t count = ad_elements(&call->result.shape);
+    ad_spread_on_host(call, draw_each, count, 4000 * (double)count);
 }
 
 /* ---- Its slope, in ops ---- */

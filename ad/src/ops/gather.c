@@ -9,8 +9,6 @@ typedef struct {
     ad_shape table, rows; /* their own shapes */
 } lookup;
 
-static ad_tensor apply_lookup(ad_tensor values, ad_tensor indices, lookup l);
-
 static bool lookup_shape(ad_call *call)
 {
     const lookup *l = call->attributes;
@@ -29,20 +27,26 @@ static void lookup_value(const ad_call *call)
                                 .table_rows = l->table_rows,
                                 .width = l->width,
                                 .indices = call->operand[1]->data,
+                                .weights = call->count > 2 ? call->operand[2]->data : NULL,
+                                .taps = call->count > 2 ? ad_last(&call->operand[2]->shape) : 1,
                                 .table = l->scatter ? result : given,
                                 .rows = l->scatter ? given : result};
     AD_RUN(call->tape, call->result.dtype, index, &task);
 }
+
+/* The inputs are the values, the indices, and perhaps constant weights. */
+static ad_tensor apply_to(const ad_tensor *inputs, int count, lookup l);
 
 static ad_tensor lookup_vjp(const ad_call *call, int input, ad_tensor d)
 {
     (void)input;
     lookup transposed = *(const lookup *)call->attributes;
     transposed.scatter = !transposed.scatter;
-    return apply_lookup(d, call->in[1], transposed);
+    return apply_to((ad_tensor[]){d, call->in[1], call->in[call->count - 1]}, call->count,
+                    transposed);
 }
 
-static ad_tensor apply_lookup(ad_tensor values, ad_tensor indices, lookup l)
+static ad_tensor apply_to(const ad_tensor *inputs, int count, lookup l)
 {
 #define LOOKUP_OP(name)                                                                  \
     {                                                                                    \
@@ -50,10 +54,14 @@ static ad_tensor apply_lookup(ad_tensor values, ad_tensor indices, lookup l)
                                                                       .on_device = true  \
     }
     static const ad_op gather = LOOKUP_OP("gather"), scatter = LOOKUP_OP("scatter_add");
+    return ad_apply(l.scatter ? &scatter : &gather, inputs, count, &l, sizeof l);
+}
+
+static ad_tensor apply_lookup(ad_tensor values, ad_tensor indices, lookup l)
+{
     if (l.scatter && ad_dtype_of(values) == AD_I32)
         return ad_cast(apply_lookup(ad_cast(values, AD_F64), indices, l), AD_I32);
-    return ad_apply(l.scatter ? &scatter : &gather, (ad_tensor[]){values, indices}, 2, &l,
-                    sizeof l);
+    return apply_to((ad_tensor[]){values, indices}, 2, l);
 }
 
 static ad_tensor refuse(const char *user, ad_tensor x, ad_tensor indices, const char *reason)
@@ -79,6 +87,18 @@ static bool replace_axes(ad_shape *shape, int first, int end, const ad_shape *ot
     return true;
 }
 
+/* The rows take the place of one axis of the table. */
+static lookup along_axis(ad_shape table, int axis, ad_shape rows, int64_t count)
+{
+    return (lookup){.shares_indices = true,
+                    .batches = ad_span(&table, 0, axis),
+                    .count = count,
+                    .table_rows = table.dims[axis],
+                    .width = ad_span(&table, axis + 1, table.rank),
+                    .table = table,
+                    .rows = rows};
+}
+
 ad_tensor ad_index_select(ad_tensor x, ad_tensor indices, int axis)
 {
     axis = ad_find_axis(x, axis, "gather");
@@ -86,14 +106,17 @@ ad_tensor ad_index_select(ad_tensor x, ad_tensor indices, int axis)
     ad_shape rows = table;
     if (axis < 0 || !replace_axes(&rows, axis, axis + 1, &places))
         return refuse("gather", x, indices, "the result would have too many or too few axes");
-    const lookup l = {.shares_indices = true,
-                      .batches = ad_span(&table, 0, axis),
-                      .count = ad_elements(&places),
-                      .table_rows = table.dims[axis],
-                      .width = ad_span(&table, axis + 1, table.rank),
-                      .table = table,
-                      .rows = rows};
-    return apply_lookup(x, indices, l);
+    return apply_lookup(x, indices, along_axis(table, axis, rows, ad_elements(&places)));
+}
+
+ad_tensor ad_blend(ad_tensor x, ad_tensor indices, ad_tensor weights, int axis)
+{
+    ad_shape rows = ad_shape_of(x);
+    rows.dims[axis] = ad_dim(indices, 0);
+    if (ad_dtype_of(x) == AD_I32)
+        return refuse("blend", x, indices, "it needs a floating-point type; see ad_cast");
+    return apply_to((ad_tensor[]){x, indices, weights}, 3,
+                    along_axis(ad_shape_of(x), axis, rows, rows.dims[axis]));
 }
 
 ad_tensor ad_gather(ad_tensor table, ad_tensor indices)

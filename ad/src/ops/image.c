@@ -51,13 +51,10 @@ static ad_tensor resize_side(ad_tensor x, int axis, int64_t length, ad_interpola
         s.radius = fmax(1, (double)s.from / (double)s.to);
     s.taps = (int64_t)ceil(2 * s.radius);
     ad_tensor places = ad_generate(x.tape, AD_I32, AD_SHAPE(s.to, s.taps), place_inside, &s);
-    x = ad_index_select(x, places, axis);
-    if (how != AD_NEAREST) {
-        const ad_shape shape = axis == 1 ? AD_SHAPE(s.to, s.taps, 1, 1) : AD_SHAPE(s.to, s.taps, 1);
-        ad_tensor weights = ad_generate(x.tape, ad_dtype_of(x), shape, weight_of, &s);
-        x = ad_sum(ad_mul(x, ad_div(weights, ad_sum(weights, 1))), axis + 1);
-    }
-    return ad_squeeze(x, axis + 1);
+    if (how == AD_NEAREST)
+        return ad_index_select(x, ad_squeeze(places, 1), axis);
+    ad_tensor weights = ad_generate(x.tape, AD_F64, AD_SHAPE(s.to, s.taps), weight_of, &s);
+    return ad_blend(x, places, ad_cast(ad_div(weights, ad_sum(weights, 1)), ad_dtype_of(x)), axis);
 }
 
 ad_tensor ad_resize(ad_tensor images, int64_t height, int64_t width, ad_interpolation how)

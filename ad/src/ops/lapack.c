@@ -4,6 +4,7 @@
 
 #include <float.h>
 #include <math.h>
+#include <stdio.h>
 #include <string.h>
 
 /* OpenBLAS holds LAPACK but has no header for it. Fortran takes the length of each string last. */
@@ -48,12 +49,14 @@ typedef enum { WHOLE, LOWER_PART, UPPER_PART } part;
 static void write_matrix(problem *p, const double *x, int rows, int columns, int64_t stride,
                          part kept)
 {
-    for (int i = 0; i < rows; i++) {
-        for (int j = 0; j < columns; j++) {
+    const ad_array result = *p->result;
+    for (int64_t i = 0; i < rows; i++) {
+        for (int64_t j = 0; j < columns; j++) {
             const bool is_zero = (kept == LOWER_PART && j > i) || (kept == UPPER_PART && j < i);
-            write_number(p, is_zero ? 0 : x[j * stride + i]);
+            ad_set_element(&result, p->written + i * columns + j, is_zero ? 0 : x[j * stride + i]);
         }
     }
+    p->written += (int64_t)rows * columns;
 }
 
 /* ---- Each routine returns what is wrong with the matrix, or NULL. ---- */
@@ -236,48 +239,71 @@ static bool read_matrix(double *to, const ad_array *x, int64_t number)
     return finite;
 }
 
-static double *doubles(ad_tape *tape, int64_t count)
-{
-    return ad_tape_buffer(tape, (size_t)count * sizeof(double));
-}
-
-static problem prepare(const ad_call *call, ad_routine routine)
-{
-    ad_tape *tape = call->tape;
-    const int64_t m = rows_of(call->operand[0]), n = ad_last(&call->operand[0]->shape);
-    problem p = {.m = (int)m, .n = (int)n, .k = (int)(m < n ? m : n), .result = &call->result};
-    p.columns = call->count > 1 ? (int)ad_last(&call->operand[1]->shape) : 0;
-    p.work_size = (int)work_size_for(routine, (double)m, (double)n);
-    p.integer_count = 8 * p.k + 3;
-    p.a = doubles(tape, m * n);
-    p.b = doubles(tape, n * p.columns);
-    p.values = doubles(tape, p.k);
-    p.vectors = doubles(tape, routine >= AD_QR ? (m + n) * p.k : 0);
-    p.work = doubles(tape, p.work_size);
-    p.integers = ad_tape_buffer(tape, (size_t)p.integer_count * sizeof(int));
-    return p;
-}
-
-void ad_lapack_value(const ad_call *call)
+/* False if memory runs out. */
+static bool prepare(problem *p, const ad_call *call, ad_arena *scratch)
 {
     const ad_routine routine = *(const ad_routine *)call->attributes;
-    const ad_shape *shape = &call->result.shape;
-    const int64_t count = ad_span(shape, 0, shape->rank - 2);
-    const int64_t each = ad_span(shape, shape->rank - 2, shape->rank);
-    const size_t position = call->tape->host.position;
+    const int64_t m = rows_of(call->operand[0]), n = ad_last(&call->operand[0]->shape);
+    *p = (problem){.m = (int)m, .n = (int)n, .k = (int)(m < n ? m : n), .result = &call->result};
+    p->columns = call->count > 1 ? (int)ad_last(&call->operand[1]->shape) : 0;
+    p->work_size = (int)work_size_for(routine, (double)m, (double)n);
+    p->integer_count = 8 * p->k + 3;
+    double **arrays[] = {&p->a, &p->b, &p->values, &p->vectors, &p->work};
+    const int64_t counts[] = {m * n, n * p->columns, p->k, routine >= AD_QR ? (m + n) * p->k : 0,
+                              p->work_size};
+    for (int i = 0; i < 5; i++) {
+        *arrays[i] = ad_arena_take(scratch, (size_t)counts[i] * sizeof(double));
+        if (!*arrays[i])
+            return false;
+    }
+    p->integers = ad_arena_take(scratch, (size_t)p->integer_count * sizeof(int));
+    return p->integers != NULL;
+}
+
+static int64_t matrix_count(const ad_array *x)
+{
+    return ad_span(&x->shape, 0, x->shape.rank - 2);
+}
+
+static const char *fault_in(const ad_call *call, int64_t number, const char *fault)
+{
+    static _Thread_local char message[128];
+    if (matrix_count(&call->result) > 1)
+        snprintf(message, sizeof message, "matrix %lld, counting from 0, %s", (long long)number,
+                 fault);
+    else
+        snprintf(message, sizeof message, "the matrix %s", fault);
+    return message;
+}
+
+static void run_on_each(ad_stream *stream, const void *context, int64_t first, int64_t end)
+{
+    const ad_call *call = context;
+    const ad_routine routine = *(const ad_routine *)call->attributes;
+    const int64_t each = rows_of(&call->result) * ad_last(&call->result.shape);
+    const size_t scratch = stream->scratch->position;
     const int threads = serial_begin();
-    problem p = prepare(call, routine);
-    for (int64_t i = 0; i < count && each > 0 && !call->tape->failed; i++) {
+    problem p;
+    if (!prepare(&p, call, stream->scratch))
+        stream->failure = "out of memory";
+    p.written = first * each;
+    for (int64_t i = first; i < end && each > 0 && !stream->failure; i++) {
         if (call->count > 1)
             read_matrix(p.b, call->operand[1], i);
         const char *fault = read_matrix(p.a, call->operand[0], i) ? run(routine, &p) : NULL;
-        if (fault && count > 1)
-            ad_reject(call, "matrix %lld, counting from 0, %s", (long long)i, fault);
-        else if (fault)
-            ad_reject(call, "the matrix %s", fault);
+        if (fault)
+            stream->failure = fault_in(call, i, fault);
         while (p.written < (i + 1) * each)
             write_number(&p, NAN);
     }
     serial_end(threads);
-    ad_arena_rewind(&call->tape->host, position);
+    ad_arena_rewind(stream->scratch, scratch);
+}
+
+void ad_lapack_value(const ad_call *call)
+{
+    const ad_array *a = call->operand[0];
+    const double each =
+        1e4 + (double)ad_last(&a->shape) * (double)rows_of(a) * (double)(20 + ad_last(&a->shape));
+    ad_spread_on_host(call, run_on_each, matrix_count(a), each * (double)matrix_count(a));
 }

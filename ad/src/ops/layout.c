@@ -216,17 +216,32 @@ static bool place_shape(ad_call *call)
     return true;
 }
 
+/* Copies one zero to every place of a stretch of the result's axis. */
+static void zero_margin(const ad_call *call, int axis, int64_t start, int64_t length)
+{
+    const ad_array *whole = &call->result;
+    if (length == 0)
+        return;
+    const size_t scratch = call->tape->scratch.position;
+    const ad_array zero = {.data = ad_scratch(call, 1), .dtype = whole->dtype};
+    ad_map_flat(call->tape, zero.dtype, 1, zero.data, AD_FORMULA_FILL, NULL, NULL, 0, 0);
+    ad_copy_task task = plain_copy(call, &zero, whole->shape);
+    task.shape.dims[axis] = length;
+    task.to = (char *)task.to + offset_along(whole, axis, start);
+    AD_RUN(call->tape, whole->dtype, copy, &task);
+    ad_arena_rewind(&call->tape->scratch, scratch);
+}
+
 static void place_value(const ad_call *call)
 {
     const window *where = call->attributes;
     const ad_array *whole = &call->result;
     const int axis = ad_axis(&whole->shape, (int)where->axis);
-    int64_t covered = 0;
+    int64_t end = where->start;
     for (int i = 0; i < call->count; i++)
-        covered += call->operand[i]->shape.dims[axis];
-    if (covered < where->length)
-        ad_map_flat(call->tape, whole->dtype, ad_shape_count(whole->shape), whole->data,
-                    AD_FORMULA_FILL, NULL, NULL, 0, 0);
+        end += call->operand[i]->shape.dims[axis];
+    zero_margin(call, axis, 0, where->start);
+    zero_margin(call, axis, end, where->length - end);
     for (int64_t i = 0, start = where->start; i < call->count;
          start += call->operand[i++]->shape.dims[axis]) {
         ad_copy_task task = plain_copy(call, call->operand[i], call->operand[i]->shape);

@@ -23,14 +23,26 @@ static bool shape(ad_call *call)
     return true;
 }
 
+static ad_tensor affine_definition(const ad_tensor *in, const void *attributes)
+{
+    (void)attributes;
+    ad_tensor y = ad_matmul(in[X], in[WEIGHT]);
+    return ad_is_none(in[BIAS]) ? y : ad_add(y, in[BIAS]);
+}
+
 static ad_tensor definition(const ad_tensor *in, const void *attributes)
 {
-    bool vector = ad_shape_of(in[X]).rank == 1;
-    ad_tensor y =
-        ad_matmul(vector ? ad_reshape(in[X], AD_SHAPE(1, ad_count(in[X]))) : in[X], in[WEIGHT]);
-    y = vector ? ad_reshape(y, AD_SHAPE(ad_count(y))) : y;
-    return ad_activate(ad_is_none(in[BIAS]) ? y : ad_add(y, in[BIAS]),
+    return ad_activate(ad_linear(in[X], in[WEIGHT], in[BIAS], AD_IDENTITY),
                        *(const ad_activation *)attributes);
+}
+
+/* A tangent on the tape is made of linear layers too, so that its gradient runs their kernels. */
+static ad_tensor affine_jvp(const ad_call *call, int input, ad_tensor d)
+{
+    if (input == BIAS)
+        return d;
+    return ad_linear(input == X ? d : call->in[X], input == X ? call->in[WEIGHT] : d, AD_NONE,
+                     AD_IDENTITY);
 }
 
 /* out = x weight, or out += x weight. */
@@ -68,9 +80,10 @@ static void forward(const ad_call *call, void *const *tangents, void *tangent)
     bool needs_slope =
         activation_of(call) != AD_IDENTITY && (tangent || ad_is_differentiable(call->out));
     void *slope = needs_slope ? ad_save(call, call->result.dtype, AD_SHAPE(rows * width)) : NULL;
-    AD_RUN(tape, dtype, activate,
-           &(ad_activate_task){activation_of(call), rows, width, ad_operand(call, BIAS),
-                               call->result.data, tangent, slope});
+    if (activation_of(call) != AD_IDENTITY || call->operand[BIAS])
+        AD_RUN(tape, dtype, activate,
+               &(ad_activate_task){activation_of(call), rows, width, ad_operand(call, BIAS),
+                                   call->result.data, tangent, slope});
 }
 
 static void backward(const ad_call *call, void *cotangent, const ad_sink *sinks)
@@ -110,12 +123,13 @@ static void backward(const ad_call *call, void *cotangent, const ad_sink *sinks)
 
 ad_tensor ad_linear(ad_tensor x, ad_tensor weight, ad_tensor bias, ad_activation activation)
 {
-    static const ad_op op = {.name = "linear",
-                             .shape = shape,
-                             .definition = definition,
-                             .forward = forward,
-                             .backward = backward,
-                             .on_device = true,
-                             .optional_inputs = true};
-    return ad_apply(&op, (ad_tensor[]){x, weight, bias}, 3, &activation, sizeof activation);
+#define LINEAR_OP(...)                                                              \
+    {                                                                               \
+        .name = "linear", .shape = shape, .forward = forward, .backward = backward, \
+        .on_device = true, .optional_inputs = true, __VA_ARGS__                     \
+    }
+    static const ad_op affine = LINEAR_OP(.definition = affine_definition, .jvp = affine_jvp);
+    static const ad_op activated = LINEAR_OP(.definition = definition);
+    return ad_apply(activation == AD_IDENTITY ? &affine : &activated,
+                    (ad_tensor[]){x, weight, bias}, 3, &activation, sizeof activation);
 }

@@ -69,6 +69,8 @@ ad_tensor ad_matmul(ad_tensor a, ad_tensor b)
                        ad_describe(ad_dtype_of(a), left).text,
                        ad_describe(ad_dtype_of(b), right).text);
     int64_t m = ad_dim(a, -2), k = ad_dim(a, -1), n = ad_dim(b, -1);
+    if (right.rank == 2 && n == 1 && k >= 64) /* bound by memory, where fused ops do better */
+        return ad_dot(a, ad_reshape(b, AD_SHAPE(k)));
     if (right.rank == 2) /* one tall product */
         return ad_reshape(
             ad_transposed_product(ad_reshape(a, AD_SHAPE(ad_rows(&left), k)), false, b, false),

@@ -3,6 +3,7 @@
 #define AD_OPS_H
 
 #include "defer.h"
+#include "spread.h"
 
 /* Whether any element is not 0; false after an error. The host waits for the answer. */
 bool ad_any(ad_tensor flags);
@@ -19,6 +20,14 @@ int ad_find_axis(ad_tensor x, int axis, const char *user);
 typedef double (*ad_generator)(int64_t i, const void *context);
 ad_tensor ad_generate(ad_tape *tape, ad_dtype dtype, ad_shape shape, ad_generator number,
                       const void *context);
+
+/* Along an axis, counted from the front: element i becomes the sum over t of weights[i, t] times
+ * element indices[i, t]. The weights are constants of the type of x. */
+ad_tensor ad_blend(ad_tensor x, ad_tensor indices, ad_tensor weights, int axis);
+
+/* For a value function on the host: does `count` items of the call on the tape's threads. They take
+ * host memory from their stream's scratch, and report a failure there. */
+void ad_spread_on_host(const ad_call *call, ad_items items, int64_t count, double work);
 
 /* A batched product that can transpose either factor as it reads it. The factors have matching
  * inner sizes and the same leading axes. */

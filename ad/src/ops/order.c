@@ -3,7 +3,7 @@
 #include "ops.h"
 
 #include <math.h>
-#include <stdlib.h>
+#include <string.h>
 
 /* The order of numbers, with NaN after all others. */
 static bool comes_before(double a, double b)
@@ -40,23 +40,31 @@ static ad_tensor along(const ad_op *op, ad_tensor x, int axis, ranking wanted)
 
 /* ---- The best place ---- */
 
-static void find_best(const ad_call *call)
+static void find_best_in_rows(ad_stream *stream, const void *context, int64_t first, int64_t end)
 {
-    const ad_array *x = call->operand[0];
+    (void)stream;
+    const ad_call *call = context;
+    const ad_array x = *call->operand[0];
     const double sign = ((const ranking *)call->attributes)->order == AD_DESCENDING ? 1 : -1;
-    const int64_t length = ad_last(&x->shape);
-    for (int64_t row = 0, rows = ad_rows(&x->shape); row < rows; row++) {
-        double best = sign * ad_element(x, row * length);
+    const int64_t length = ad_last(&x.shape);
+    for (int64_t row = first; row < end; row++) {
+        double best = sign * ad_element(&x, row * length);
         int64_t place = 0;
-        for (int64_t i = 1; i < length; i++) {
-            const double value = sign * ad_element(x, row * length + i);
-            if (comes_before(best, value)) {
+        for (int64_t i = 1; i < length && !isnan(best); i++) {
+            const double value = sign * ad_element(&x, row * length + i);
+            if (!(value <= best)) {
                 best = value;
                 place = i;
             }
         }
         ((int32_t *)call->result.data)[row] = (int32_t)place;
     }
+}
+
+static void find_best(const ad_call *call)
+{
+    const ad_shape *shape = &call->operand[0]->shape;
+    ad_spread_on_host(call, find_best_in_rows, ad_rows(shape), 8 * (double)ad_elements(shape));
 }
 
 ad_tensor ad_argmax(ad_tensor x, int axis)
@@ -73,55 +81,110 @@ ad_tensor ad_argmin(ad_tensor x, int axis)
 
 /* ---- Sorting ---- */
 
+/* Keys are whole numbers in the wanted order. */
 typedef struct {
-    double value;
+    uint64_t key;
     int32_t place;
 } entry;
 
-static int compare_entries(const void *left, const void *right, void *order)
+static uint64_t key_of(double value, ad_order order)
 {
-    const entry *a = left, *b = right;
-    const int ascending =
-        (int)comes_before(b->value, a->value) - (int)comes_before(a->value, b->value);
-    if (ascending == 0)
-        return (a->place > b->place) - (a->place < b->place);
-    return *(const ad_order *)order == AD_DESCENDING ? -ascending : ascending;
+    uint64_t bits;
+    value += 0.0; /* -0 ties with 0 */
+    memcpy(&bits, &value, sizeof bits);
+    const uint64_t middle = (uint64_t)1 << 63;
+    if (isnan(value))
+        bits = 0x7FF8000000000000; /* after infinity, whatever its sign */
+    const uint64_t key = bits & middle ? -bits : bits + middle;
+    return order == AD_DESCENDING ? -key : key;
+}
+
+static void sort_by_insertion(entry *entries, int64_t count)
+{
+    for (int64_t i = 1; i < count; i++) {
+        const entry next = entries[i];
+        int64_t j = i;
+        for (; j > 0 && entries[j - 1].key > next.key; j--)
+            entries[j] = entries[j - 1];
+        entries[j] = next;
+    }
+}
+
+/* A stable radix sort, by the bits in which the keys differ. `spare` has as much room as the
+ * entries. */
+static void sort_entries(entry *entries, entry *spare, int64_t count)
+{
+    enum { DIGIT_BITS = 8, DIGITS = 1 << DIGIT_BITS, FEW = 48 };
+    if (count <= FEW) {
+        sort_by_insertion(entries, count);
+        return;
+    }
+    uint64_t differing = 0;
+    for (int64_t i = 0; i < count; i++)
+        differing |= entries[i].key ^ entries[0].key;
+    entry *from = entries, *to = spare;
+    for (int shift = differing ? __builtin_ctzll(differing) : 64; shift < 64 && differing >> shift;
+         shift += DIGIT_BITS) {
+        int32_t starts[DIGITS + 1] = {0};
+        for (int64_t i = 0; i < count; i++)
+            starts[(from[i].key >> shift) % DIGITS + 1]++;
+        for (int digit = 1; digit < DIGITS; digit++)
+            starts[digit] += starts[digit - 1];
+        for (int64_t i = 0; i < count; i++)
+            to[starts[(from[i].key >> shift) % DIGITS]++] = from[i];
+        entry *sorted = to;
+        to = from;
+        from = sorted;
+    }
+    if (from != entries)
+        memcpy(entries, from, (size_t)count * sizeof(entry));
 }
 
 /* When few are wanted, it keeps twice that many, sorts them whenever they fill up, and from then on
  * passes over all that lose to the last one wanted. */
-static void rank_row(const ad_array *x, int64_t row, ranking wanted, entry *entries)
+static void rank_row(ad_array x, int64_t row, ranking wanted, entry *entries)
 {
-    const int64_t length = ad_last(&x->shape);
+    const int64_t length = ad_last(&x.shape);
+    const double sign = wanted.order == AD_DESCENDING ? -1 : 1;
+    double last_wanted = NAN;
     int64_t held = 0;
-    bool is_full = false;
     for (int64_t i = 0; i < length; i++) {
-        const entry next = {ad_element(x, row * length + i), (int32_t)i};
-        if (is_full && compare_entries(&next, &entries[wanted.count - 1], &wanted.order) > 0)
+        const double value = ad_element(&x, row * length + i);
+        if (sign * value >= last_wanted)
             continue;
-        entries[held++] = next;
+        entries[held++] = (entry){key_of(value, wanted.order), (int32_t)i};
         if (held == 2 * wanted.count) {
-            qsort_r(entries, (size_t)held, sizeof(entry), compare_entries, &wanted.order);
+            sort_entries(entries, entries + length, held);
             held = wanted.count;
-            is_full = true;
+            last_wanted = sign * ad_element(&x, row * length + entries[held - 1].place);
         }
     }
-    qsort_r(entries, (size_t)held, sizeof(entry), compare_entries, &wanted.order);
+    sort_entries(entries, entries + length, held);
+}
+
+static void rank_rows(ad_stream *stream, const void *context, int64_t first, int64_t end)
+{
+    const ad_call *call = context;
+    const ranking wanted = *(const ranking *)call->attributes;
+    const size_t scratch = stream->scratch->position;
+    entry *entries = ad_arena_take(stream->scratch,
+                                   2 * (size_t)ad_last(&call->operand[0]->shape) * sizeof(entry));
+    if (!entries)
+        stream->failure = "out of memory";
+    for (int64_t row = first; entries && wanted.count > 0 && row < end; row++) {
+        rank_row(*call->operand[0], row, wanted, entries);
+        for (int64_t i = 0; i < wanted.count; i++)
+            ((int32_t *)call->result.data)[row * wanted.count + i] = entries[i].place;
+    }
+    ad_arena_rewind(stream->scratch, scratch);
 }
 
 static void find_ranking(const ad_call *call)
 {
-    const ranking wanted = *(const ranking *)call->attributes;
-    const ad_array *x = call->operand[0];
-    const size_t position = call->tape->host.position;
-    entry *entries = ad_tape_buffer(call->tape, (size_t)ad_last(&x->shape) * sizeof(entry));
-    int32_t *places = call->result.data;
-    for (int64_t row = 0; entries && wanted.count > 0 && row < ad_rows(&x->shape); row++) {
-        rank_row(x, row, wanted, entries);
-        for (int64_t i = 0; i < wanted.count; i++)
-            *places++ = entries[i].place;
-    }
-    ad_arena_rewind(&call->tape->host, position);
+    const ad_shape *shape = &call->operand[0]->shape;
+    ad_spread_on_host(call, rank_rows, ad_rows(shape),
+                      8 * (double)ad_elements(shape) +
+                          100 * (double)ad_elements(&call->result.shape));
 }
 
 ad_tensor ad_argsort(ad_tensor x, int axis, ad_order order)
@@ -163,12 +226,14 @@ static bool search_shape(ad_call *call)
     return true;
 }
 
-static void search(const ad_call *call)
+static void search_for_values(ad_stream *stream, const void *context, int64_t first, int64_t end)
 {
+    (void)stream;
+    const ad_call *call = context;
     const ad_array *sorted = call->operand[0], *values = call->operand[1];
     const bool right = *(const ad_side *)call->attributes == AD_RIGHT;
     const int64_t length = ad_last(&sorted->shape);
-    for (int64_t i = 0, count = ad_elements(&values->shape); i < count; i++) {
+    for (int64_t i = first; i < end; i++) {
         const int64_t row = sorted->shape.rank > 1 ? i / ad_last(&values->shape) : 0;
         const double value = ad_element(values, i);
         int64_t low = 0, high = length;
@@ -182,6 +247,12 @@ static void search(const ad_call *call)
         }
         ((int32_t *)call->result.data)[i] = (int32_t)low;
     }
+}
+
+static void search(const ad_call *call)
+{
+    const int64_t count = ad_elements(&call->result.shape);
+    ad_spread_on_host(call, search_for_values, count, 200 * (double)count);
 }
 
 ad_tensor ad_searchsorted(ad_tensor sorted, ad_tensor values, ad_side side)

@@ -3,6 +3,7 @@
 #include "ops.h"
 
 #include <float.h>
+#include <math.h>
 
 typedef struct {
     int first, last;
@@ -315,11 +316,15 @@ ad_tensor ad_variance(ad_tensor x, int axes, double correction)
         return ad_fail(x.tape, "variance(%s): %lld values are too few for a correction of %g",
                        ad_describe(ad_dtype_of(x), ad_shape_of(x)).text, (long long)m.length,
                        correction);
-    /* The second mean takes away what rounding the first one left. */
+    /* The offset is what rounding the mean left, and carries the mean's derivatives. */
     ad_tensor centred = ad_sub(m.x, ad_mean(ad_stop_gradient(m.x), m.axis));
-    centred = ad_sub(centred, ad_mean(centred, m.axis));
     const double scale = 1 / ((double)m.length - correction);
-    return ad_reshape(sum_over(ad_square(centred), m.axis, m.axis, scale), m.result);
+    ad_tensor offset = ad_mean(centred, m.axis),
+              squares = sum_over(ad_square(centred), m.axis, m.axis, scale);
+    ad_tensor variance = ad_sub(squares, ad_scale(ad_square(offset), scale * (double)m.length));
+    /* Rounding must not take it below 0, and must not change its derivatives either. */
+    return ad_reshape(ad_sub(variance, ad_clamp(ad_stop_gradient(variance), -INFINITY, 0)),
+                      m.result);
 }
 
 ad_tensor ad_norm(ad_tensor x, int axes)

@@ -8,16 +8,33 @@ struct ad_pending {
     ad_dtype dtype;
     ad_pending *inputs[3]; /* those that were pending too, and have as many elements */
     int depth;             /* of the longest run of pending ops that ends here */
+    int cost;              /* of the costliest */
     int evaluations;
     bool is_stored;
 };
 
-enum {
-    DEEPEST = 24,
-    /* The value's chain and the gradient's may each compute an op. One that more chains read is
-       stored. */
-    MOST_EVALUATIONS = 4
-};
+enum { DEEPEST = 24, COSTLY = 8 };
+
+/* The value's chain and the gradient's may each compute an op. If more do, storing it pays at last,
+ * and the sooner the more work lies behind it. */
+static bool is_worth_storing(const ad_pending *op)
+{
+    return op->evaluations >= 2 && op->evaluations * op->cost >= 3 * COSTLY;
+}
+
+/* Roughly, in passes over a tile. */
+static int cost_of(ad_formula formula)
+{
+    static const bool is_cheap[AD_FORMULA_COUNT] = {
+        [AD_FORMULA_AFFINE] = true,  [AD_FORMULA_SQUARE] = true,  [AD_FORMULA_ABS] = true,
+        [AD_FORMULA_CLAMP] = true,   [AD_FORMULA_BETWEEN] = true, [AD_FORMULA_BELOW] = true,
+        [AD_FORMULA_ADD] = true,     [AD_FORMULA_SUB] = true,     [AD_FORMULA_MUL] = true,
+        [AD_FORMULA_MUL_ADD] = true, [AD_FORMULA_LESS] = true,    [AD_FORMULA_EQUAL] = true,
+        [AD_FORMULA_MAXIMUM] = true, [AD_FORMULA_MINIMUM] = true, [AD_FORMULA_WHERE] = true};
+    if (formula == AD_FORMULA_SAME)
+        return 0;
+    return is_cheap[formula] ? 1 : COSTLY;
+}
 
 static ad_pending *pending_of(const ad_node *node)
 {
@@ -75,7 +92,7 @@ static int add_step(chain *c, ad_pending *op)
     }
     if (c->task.step_count == AD_CHAIN_STEPS)
         return -1;
-    if (op->evaluations + 1 >= MOST_EVALUATIONS && task->formula != AD_FORMULA_SAME)
+    if (is_worth_storing(op))
         step.out = task->out;
     c->ops[c->task.step_count] = op;
     c->task.steps[c->task.step_count] = step;
@@ -153,6 +170,12 @@ void ad_evaluate_node(const ad_node *node)
     store(tape, ops, 1 + tape->depth);
 }
 
+bool ad_is_costly(ad_tensor x)
+{
+    const ad_pending *op = pending_of(ad_node_of(x, "evaluating"));
+    return op && op->cost >= COSTLY;
+}
+
 void ad_evaluate(const ad_tensor *tensors, int count)
 {
     enum { AT_ONCE = 8 };
@@ -221,12 +244,14 @@ static void defer(const ad_call *call, const ad_map_task *task, bool in_order)
         ad_pending *input = pending_of(input_of(call, i));
         if (input && in_order && count_of(input) == count_of(op)) {
             op->inputs[i] = input;
+            op->cost = input->cost > op->cost ? input->cost : op->cost;
             op->depth = input->depth < op->depth ? op->depth : input->depth + 1;
         } else {
             ad_values_of(input_of(call, i));
         }
         can_wait = can_wait && keep_input(call, op, i);
     }
+    op->cost += cost_of(task->formula);
     ad_node_at(tape, call->out.slot)->pending = op;
     if (!can_wait || op->depth >= DEEPEST)
         store(tape, &op, 1);

@@ -18,6 +18,8 @@ void ad_map_or_defer(const ad_call *call, const ad_map_task *task, bool in_order
 /* For the same: reduces the call's input, without storing that if it is pending. */
 void ad_reduce_input(const ad_call *call, ad_reduce_task task);
 
+/* Whether x is pending, with so much work behind it that two chains should not each do that. */
+bool ad_is_costly(ad_tensor x);
 /* Computes those of the tensors that are pending, together where they can be. */
 void ad_evaluate(const ad_tensor *tensors, int count);
 void ad_evaluate_node(const ad_node *node);

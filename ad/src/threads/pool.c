@@ -3,6 +3,7 @@
 #include "tape.h"
 
 #include <dualtape/ad.h>
+#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 #ifdef __x86_64__
@@ -23,6 +24,7 @@ struct ad_pool {
     ad_job job; /* NULL dismisses the pool */
     void *context;
     int64_t items;
+    int callers_processor;
     unsigned control; /* how the threads treat subnormal numbers */
     member members[];
 };
@@ -57,13 +59,32 @@ static void take_share(ad_pool *pool, const member *m)
     set_floating_point_control(own);
 }
 
+/* Linux may wake a thread on the processor of the one that woke it, and leave the two there for a
+ * tenth of a second while another is idle. This moves it off, and then leaves it free to go
+ * anywhere again. */
+static void leave_processor(int taken)
+{
+    cpu_set_t allowed, others;
+    if (taken < 0 || sched_getaffinity(0, sizeof allowed, &allowed) != 0)
+        return;
+    others = allowed;
+    CPU_CLR(taken, &others);
+    if (sched_setaffinity(0, sizeof others, &others) == 0)
+        sched_setaffinity(0, sizeof allowed, &allowed);
+}
+
 static void *serve(void *argument)
 {
     member *m = argument;
+    double next_move = 0;
     for (int64_t round = 1;; round++) {
         ad_counter_await(&m->pool->rounds_begun, round);
         if (!m->pool->job)
             return NULL;
+        if (sched_getcpu() == m->pool->callers_processor && ad_clock() > next_move) {
+            leave_processor(m->pool->callers_processor);
+            next_move = ad_clock() + 5e-3; /* on a busy machine it may be sent back at once */
+        }
         take_share(m->pool, m);
         ad_counter_set(&m->rounds_ended, round);
     }
@@ -72,6 +93,7 @@ static void *serve(void *argument)
 static void run(ad_pool *pool, ad_job job, void *context, int64_t items, unsigned control)
 {
     pool->control = control;
+    pool->callers_processor = sched_getcpu();
     pool->job = job;
     pool->context = context;
     pool->items = items;

@@ -271,6 +271,9 @@ static void announce(const training *t)
         describe_data(stderr, &t->run);
     if (model->chooser)
         say("choices: %s", meanflow_describe_choices(model).text);
+    if (!ad_device_has_precision(ad_tape_device(ad_pool_tape(t->pool, 0)),
+                                 (ad_precision)model->settings.precision))
+        say("this device has no bfloat16 instructions, so training uses float32");
     nn_text ranks = {""};
     if (t->job.ranks.count > 1)
         nn_append(&ranks, " on each of %d ranks", t->job.ranks.count);

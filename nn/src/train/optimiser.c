@@ -106,26 +106,6 @@ static void adamw(ad_tape *tape, const ad_adamw *update, range r)
                    r.average);
 }
 
-/* Newton-Schulz steps, which take the singular values of x to about 1. The polynomial is that of
- * Jordan et al., 2024. */
-static ad_tensor orthogonalise(ad_tensor x)
-{
-    bool tall = ad_dim(x, 0) > ad_dim(x, 1);
-    /* The shift outweighs any elements whose squares underflow, or the norm could pass 1 and
-     * diverge. */
-    x = ad_div(x, ad_shift(ad_sqrt(ad_sum_all(ad_square(x))), 1e-12));
-    x = tall ? ad_transpose(x, 0, 1) : x;
-    ad_mark mark = ad_tape_mark(ad_tape_of(x));
-    for (int i = 0; i < 5; i++) {
-        ad_tensor gram = ad_matmul(x, ad_transpose(x, 0, 1));
-        ad_tensor polynomial =
-            ad_add(ad_scale(gram, -4.7750), ad_scale(ad_matmul(gram, gram), 2.0315));
-        x = ad_add(ad_scale(x, 3.4445), ad_matmul(polynomial, x));
-        ad_tape_release(mark, &x, 1);
-    }
-    return tall ? ad_transpose(x, 0, 1) : x;
-}
-
 static void muon(ad_tape *tape, const ad_adamw *update, range r, ad_shape matrix)
 {
     const double momentum = 0.95, adamw_step_size = 0.2;
@@ -133,7 +113,8 @@ static void muon(ad_tape *tape, const ad_adamw *update, range r, ad_shape matrix
     ad_block_mix(tape, r.first_moment, momentum, r.gradients, update->gradient_scale);
     ad_block_mix(tape, r.gradients, update->gradient_scale, r.first_moment,
                  momentum); /* Nesterov's look ahead */
-    ad_block_assign(r.gradients, orthogonalise(ad_block_constant(tape, r.gradients, 0, matrix)));
+    ad_tensor direction = ad_block_constant(tape, r.gradients, 0, matrix);
+    ad_block_assign(r.gradients, nn_orthogonalise(direction));
     double length = adamw_step_size * sqrt(fmax((double)matrix.dims[0], (double)matrix.dims[1]));
     ad_block_mix(tape, r.weights, 1 - update->rate * update->weight_decay, r.gradients,
                  -update->rate * length);

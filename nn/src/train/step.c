@@ -109,8 +109,10 @@ static void differentiate(void *context, ad_tape *tape, int64_t thread)
     nn_trainer *trainer = context;
     const int64_t split = objective_of(trainer)->split;
     trainer->states[thread] = (thread_state){0};
+    const ad_precision before = ad_tape_set_precision(tape, trainer->training.precision);
     differentiate_rows(trainer, (int)thread, tape, (span){0, split});
     differentiate_rows(trainer, (int)thread, tape, (span){split, trainer->training.batch - split});
+    ad_tape_set_precision(tape, before);
 }
 
 /* Runs this rank's shards of the last step again, until one springs the trap. The message is empty

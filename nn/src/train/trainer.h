@@ -43,6 +43,9 @@ struct nn_trainer {
  * if one did. Returns false. */
 bool nn_give_up(nn_trainer *trainer, ad_error *error);
 
+/* The matrix with its singular values brought near 1, in bfloat16 where the device has it. */
+ad_tensor nn_orthogonalise(ad_tensor x);
+
 /* Whether its settings make sense for its weights. */
 bool nn_optimiser_check(const nn_optimiser *optimiser, ad_error *error);
 

@@ -122,25 +122,30 @@ void adamw(ad_stream *stream, const ad_adamw_task *task)
 void index(ad_stream *stream, const ad_index_task *task)
 {
     const ad_index_task t = *task;
+    const real *weights = (const real *)t.weights;
     real *table = (real *)t.table, *rows = (real *)t.rows;
+    const int64_t batch_step = t.shares_indices ? 0 : t.count * t.taps;
     launch(
         stream, t.scatter ? 0 : t.batches * t.count * t.width, AT(i) {
-            const int64_t batch = i / t.width / t.count;
-            const int64_t row = t.indices[t.shares_indices ? i / t.width % t.count : i / t.width];
-            rows[i] = row < 0 || row >= t.table_rows
-                          ? NAN
-                          : table[(batch * t.table_rows + row) * t.width + i % t.width];
+            const int64_t batch = i / t.width / t.count, first = i / t.width % t.count * t.taps;
+            real sum = 0;
+            for (int64_t tap = first; tap < first + t.taps; tap++) {
+                const int64_t row = t.indices[batch * batch_step + tap];
+                const real x = row < 0 || row >= t.table_rows ? NAN : table[(batch * t.table_rows + row) * t.width + i % t.width];
+                sum = weights ? sum + weights[tap] * x : x;
+            }
+            rows[i] = sum;
         });
     launch(
         stream, t.scatter ? t.batches * t.table_rows * t.width : 0, AT(i) {
-            const int64_t first = i / t.width / t.table_rows * t.count;
-            const int32_t *indices = t.indices + (t.shares_indices ? 0 : first);
+            const int64_t batch = i / t.width / t.table_rows;
             double sum = 0;
-            for (int64_t row = 0; row < t.count; row++) {
-                if (indices[row] < 0 || indices[row] >= t.table_rows)
+            for (int64_t tap = 0; tap < t.count * t.taps; tap++) {
+                const int64_t row = t.indices[batch * batch_step + tap];
+                if (row < 0 || row >= t.table_rows)
                     sum = NAN;
-                else if (indices[row] == i / t.width % t.table_rows)
-                    sum += rows[(first + row) * t.width + i % t.width];
+                else if (row == i / t.width % t.table_rows)
+                    sum += (weights ? weights[tap] : 1) * rows[(batch * t.count + tap / t.taps) * t.width + i % t.width];
             }
             table[i] = (real)sum;
         });

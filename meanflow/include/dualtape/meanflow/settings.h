@@ -24,6 +24,7 @@ typedef struct {
 
     int64_t steps, batch, shard, seed, threads;
     bool recompute;
+    int64_t precision; /* an ad_precision */
     int64_t optimiser, warmup;
     double rate, final_rate, beta2, weight_decay, clip, ema;
 

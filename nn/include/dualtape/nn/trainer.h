@@ -82,7 +82,8 @@ typedef struct {
     int64_t steps, batch;
     int64_t shard; /* the most rows that a thread runs at once; 0 means 64 */
     uint64_t seed;
-    bool recompute; /* as in nn_weights */
+    bool recompute;         /* as in nn_weights */
+    ad_precision precision; /* of the losses and their gradients, as for ad_tape_set_precision */
 
     /* All optional. Without weights the trainer makes float32 ones from the seed, and an average if
      * a group has a decay. Without a pool it uses all processors. */

@@ -1,51 +1,6 @@
-/* Ops that slide a window over images or signals. */
-#include "ops.h"
-
-#include <math.h>
-
-/* A window along one side, with its defaults filled in. */
-typedef struct {
-    int64_t size, stride, dilation, before, after;
-} side;
-
-static bool is_in_range(int64_t number, int64_t least)
-{
-    return number >= least && number <= INT32_MAX;
-}
-
-/* False if the window makes no sense. */
-static bool read_side(side *s, const ad_window *window, int i, int64_t size, int64_t usual_stride)
-{
-    *s = (side){.size = size,
-                .stride = window->stride[i] ? window->stride[i] : usual_stride,
-                .dilation = window->dilation[i] ? window->dilation[i] : 1,
-                .before = window->padding[i]};
-    if (!is_in_range(s->size, 1) || !is_in_range(s->stride, 1) || !is_in_range(s->dilation, 1) ||
-        !is_in_range(s->before, 0) || !is_in_range(window->extra[i], INT32_MIN))
-        return false;
-    s->after = s->before + window->extra[i];
-    return true;
-}
-
-static int64_t reach_of(const side *s)
-{
-    return s->dilation * (s->size - 1) + 1;
-}
-
-/* How many places the window takes along a side of this length; 0 if it does not fit. */
-static int64_t places_of(const side *s, int64_t length)
-{
-    const int64_t room = s->before + length + s->after - reach_of(s);
-    return room < 0 || length < 1 || s->after < 0 ? 0 : room / s->stride + 1;
-}
-
-static const char senseless_window[] =
-    "the window needs a size, stride and dilation of at least 1, and no negative padding";
-static const char window_too_large[] =
-    "the window does not fit in the padded input, or extra takes away more than the padding";
-
-/* ---- Convolution. <result, images * filters> is linear in all three, so one op that computes any
- * of them from the other two is its own derivative in both modes. ---- */
+/* Convolution. <result, images * filters> is linear in all three, so one op that computes any of
+ * them from the other two is its own derivative in both modes. */
+#include "window.h"
 
 static ad_tensor convolve(ad_convolve_task task, const ad_tensor three[3]);
 
@@ -182,53 +137,4 @@ ad_tensor ad_convolve_transposed(ad_tensor x, ad_tensor filters, ad_window windo
 {
     const ad_convolve_task task = {.wanted = AD_CONVOLVE_IMAGES, .groups = groups};
     return convolve_any("convolve_transposed", task, x, filters, window);
-}
-
-/* ---- Pooling, one side after the other ---- */
-
-static double place_of_tap(int64_t i, const void *context)
-{
-    const side *s = context;
-    const int64_t place = i / s->size * s->stride + i % s->size * s->dilation;
-    return (double)place;
-}
-
-static ad_tensor pool(const char *name, bool takes_maximum, ad_tensor x, ad_shape size,
-                      const ad_window *window)
-{
-    const ad_shape given = ad_shape_of(x);
-    const char *fault = NULL;
-    if ((given.rank != 3 && given.rank != 4) || size.rank != given.rank - 2)
-        fault = "it needs images and a size of two sides, or signals and a size of one";
-    /* The width goes first, so that of ties the first in reading order wins. */
-    for (int axis = size.rank; axis >= 1 && !fault; axis--) {
-        side s;
-        if (!read_side(&s, window, axis - 1, size.dims[axis - 1], size.dims[axis - 1])) {
-            fault = senseless_window;
-            break;
-        }
-        const int64_t places = places_of(&s, given.dims[axis]);
-        if (places < 1 || s.before + given.dims[axis] + s.after > INT32_MAX)
-            fault = window_too_large;
-        x = ad_pad_value(x, axis, s.before, s.after, takes_maximum ? -INFINITY : 0);
-        x = ad_index_select(
-            x, ad_generate(x.tape, AD_I32, AD_SHAPE(fault ? 0 : places, s.size), place_of_tap, &s),
-            axis);
-        x = takes_maximum ? ad_take_along(x, ad_argmax(x, axis + 1), axis + 1)
-                          : ad_mean(x, axis + 1);
-        x = ad_squeeze(x, axis + 1);
-    }
-    if (fault)
-        return ad_fail(x.tape, "%s(%s): %s", name, ad_describe(ad_dtype_of(x), given).text, fault);
-    return x;
-}
-
-ad_tensor ad_max_pool(ad_tensor x, ad_shape size, ad_window window)
-{
-    return pool("max_pool", true, x, size, &window);
-}
-
-ad_tensor ad_average_pool(ad_tensor x, ad_shape size, ad_window window)
-{
-    return pool("average_pool", false, x, size, &window);
 }
