@@ -9,9 +9,9 @@ from workloads import WORKLOADS, Workload
 
 
 def arguments() -> tuple[Workload, int, Path]:
-    """From `WORKLOAD published|best TRACE`: the workload, the rows under the JVP, and our trace."""
+    """From `WORKLOAD TRACE`: the workload, the rows that need the JVP, and our trace."""
     workload = WORKLOADS[sys.argv[1]]
-    return workload, workload.batch // (4 if sys.argv[2] == "best" else 1), Path(sys.argv[3])
+    return workload, workload.batch // 4, Path(sys.argv[2])
 
 
 def serve(step: Callable[[bool], float]) -> None:

@@ -11,17 +11,24 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from workloads import UNET, WORKLOADS, Contender, Workload
+from workloads import WORKLOADS, Contender, Workload
 
 HERE = Path(__file__).parent
 PEERS = {
     "JAX": ("jax", "jax_peer.py", []),
     "PyTorch": ("torch", "torch_peer.py", []),
     "PyTorch compiled": ("torch", "torch_peer.py", ["compiled"]),
+    "PyTorch bf16": ("torch", "torch_peer.py", ["bf16"]),
+    "PyTorch compiled bf16": ("torch", "torch_peer.py", ["compiled", "bf16"]),
 }
+TORCH_F32 = ("PyTorch", "PyTorch compiled")
 OURS = {  # in the order of their turns, with those that are compared side by side
     "one thread": ["threads=1"],
+    "bf16": ["precision=bf16"],
     "dualtape": [],
+    "muon": ["optimiser=muon"],
+    "lagrangian": ["method=lagrangian"],
+    "defaults": ["method=lagrangian", "optimiser=muon"],
     "fm": ["method=fm"],
     "meanflow-mt": ["method=meanflow-mt"],
 }
@@ -72,14 +79,11 @@ def start_peers(name: str, options: argparse.Namespace, ours: list[str]) -> dict
         tracer.close()
         for peer in installed_peers(options.python, options.peers):
             _, script, extra = PEERS[peer]
-            for form in ("best",) if options.brief else ("published", "best"):
-                print(f"{name}: starting {peer}, {form}", file=sys.stderr)
-                contender = Contender(
-                    [options.python, str(HERE / script), name, form, trace, *extra]
-                )
-                if not math.isclose(contender.greeting[0], expected, rel_tol=1e-4):
-                    sys.exit(f"{peer} has the loss {contender.greeting[0]}, and we have {expected}")
-                peers[f"{peer}, {form}"] = contender
+            print(f"{name}: starting {peer}", file=sys.stderr)
+            peers[peer] = Contender([options.python, str(HERE / script), name, trace, *extra])
+            (loss,) = peers[peer].greeting
+            if not math.isclose(loss, expected, rel_tol=2e-2 if "bf16" in extra else 1e-4):
+                sys.exit(f"{peer} has the loss {loss}, and we have {expected}")
     return peers
 
 
@@ -87,6 +91,7 @@ def race(contenders: dict[str, Contender], rounds: int, seconds: float) -> dict[
     medians: dict[str, list[float]] = {name: [] for name in contenders}
     for _ in range(rounds + 1):
         for name, contender in contenders.items():
+            contender.ask(f"time {seconds / 4}")  # so that its threads find their processors
             medians[name].append(1000 * statistics.median(contender.ask(f"time {seconds}")))
     return {  # the first round warms up
         name: Timing(medians[name][1:], c.peak_megabytes(), c.startup_seconds)
@@ -143,9 +148,14 @@ def against_peers(timings: dict[str, Timing]) -> dict[str, str]:
     if not peers:
         return {}
     figures = {f"{name}, ms": str(timing) for name, timing in peers.items()}
-    for form in dict.fromkeys(name.split(", ")[1] for name in peers):
-        ratio = min(timing.over(ours) for name, timing in peers.items() if name.endswith(form))
-        figures[f"**Ratio to the fastest peer, {form}**"] = f"**{ratio:.2f}**"
+    ratios = {
+        "float32 over the fastest float32 peer": (ours, [p for p in peers if "bf16" not in p]),
+        "bfloat16 over the fastest peer": (timings["bf16"], list(peers)),
+        "float32 over PyTorch's fastest float32": (ours, [p for p in peers if p in TORCH_F32]),
+    }
+    for title, (timing, rivals) in ratios.items():
+        if rivals:
+            figures[f"**{title}**"] = f"**{min(peers[p].over(timing) for p in rivals):.2f}**"
     figures["Leanest peer's peak memory, MiB"] = f"{min(t.megabytes for t in peers.values()):.0f}"
     figures["Quickest peer's first step, s"] = (
         f"{min(t.startup_seconds for t in peers.values()):.1f}"
@@ -158,12 +168,13 @@ def measure(name: str, options: argparse.Namespace) -> tuple[dict[str, str], flo
     workload = WORKLOADS[name]
     command = [options.workload, *workload.arguments()]
     contenders = start_peers(name, options, command)
-    variants = ["dualtape"] if options.brief else list(OURS)
+    variants = ["bf16", "dualtape"] if options.brief else list(OURS)
     contenders |= {variant: Contender(command + OURS[variant]) for variant in variants}
     timings = race(contenders, options.rounds, options.seconds)
     ours = timings["dualtape"]
     figures = {
         "**dualtape, ms**": f"**{ours}**",
+        "**dualtape bf16, ms**": f"**{timings['bf16']}**",
         **against_peers(timings),
         "Our peak memory, MiB": f"{ours.megabytes:.0f}",
         "The same without our moving average": f"{peak_megabytes([*command, 'ema=0']):.0f}",
@@ -172,6 +183,9 @@ def measure(name: str, options: argparse.Namespace) -> tuple[dict[str, str], flo
     if not options.brief:
         shared = slowdown_when_shared(contenders["dualtape"], command, max(0.5, ours.median / 400))
         figures |= {
+            "lagrangian under Muon, ms": str(timings["defaults"]),
+            "Muon / AdamW": f"{timings['muon'].over(ours):.2f}",
+            "lagrangian / meanflow": f"{timings['lagrangian'].over(ours):.2f}",
             "meanflow / fm": f"{ours.over(timings['fm']):.2f}",
             "meanflow-mt / fm": f"{timings['meanflow-mt'].over(timings['fm']):.2f}",
             "One thread / all": f"{timings['one thread'].over(ours):.2f}",
@@ -186,30 +200,29 @@ def measure(name: str, options: argparse.Namespace) -> tuple[dict[str, str], flo
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workload", help="our `workload` program")
-    usual = "mlp-small,mlp-mid,mlp-wide,dit-tiny,dit-s4"
+    usual = "mlp-small,mlp-mid,mlp-wide,dit-tiny,dit-s4,unet"
     parser.add_argument("--only", default=usual, help=f"workloads, of {','.join(WORKLOADS)}")
-    parser.add_argument("--brief", action="store_true", help="only ours and the peers' best")
+    parser.add_argument("--brief", action="store_true", help="only our plain step and the peers")
     parser.add_argument("--peers", default=",".join(PEERS), help="peers, with commas")
     parser.add_argument("--python", default=os.environ.get("PEER_PYTHON", sys.executable))
-    parser.add_argument("--rounds", type=int, default=15)
+    parser.add_argument("--rounds", type=int, default=9)
     parser.add_argument("--seconds", type=float, default=0.2, help="of each contender's turn")
     options = parser.parse_args()
 
-    unet = Contender([options.workload, *UNET.arguments()])
-    unet_step = race({"": unet}, options.rounds, options.seconds)[""]
+    limit = Contender([options.workload, *WORKLOADS["mlp-small"].arguments()])
     columns, rates, sgemm = {}, {}, 0.0
     for name in options.only.split(","):
         columns[name], rates[name] = measure(name, options)
-        sgemm = max(sgemm, *unet.ask("sgemm"))  # a limit is the best that the machine ever does
-    unet.close()
+        sgemm = max(sgemm, *limit.ask("sgemm"))  # a limit is the best that the machine ever does
+    limit.close()
     for name, column in columns.items():
-        column["Share of the sgemm limit"] = f"{rates[name] / sgemm:.0%}"
+        if rates[name]:
+            column["Share of the sgemm limit"] = f"{rates[name] / sgemm:.0%}"
 
     print("| |", " | ".join(columns), "|\n|---|" + "---|" * len(columns))
     for row in dict.fromkeys(row for column in columns.values() for row in column):
         print(f"| {row} |", " | ".join(column.get(row, "") for column in columns.values()), "|")
     print(f"\nA large sgemm: {sgemm / 1e9:.0f} GFLOP/s.")
-    print(f"A U-Net step (width {UNET.width}, 28 x 28, batch {UNET.batch}): {unet_step} ms.")
 
 
 if __name__ == "__main__":

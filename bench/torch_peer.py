@@ -1,6 +1,7 @@
-"""A training step in PyTorch. A fourth argument, `compiled`, puts the loss under torch.compile."""
+"""A training step in PyTorch. Further arguments choose `compiled`, and `bf16` for autocast."""
 
 import sys
+from collections.abc import Callable
 
 import torch
 from safetensors.torch import load_file
@@ -11,6 +12,7 @@ import peer
 from workloads import BETA1, BETA2, DEVICE, EPSILON, RATE, ROWS, WEIGHT_DECAY, Workload
 
 Tree = dict[str, Tensor]
+Resampling = Callable[[Tensor], Tensor]
 
 
 def linear(p: Tree, name: str, x: Tensor) -> Tensor:
@@ -38,13 +40,15 @@ def attention(p: Tree, name: str, x: Tensor, heads: int, moving: bool) -> Tensor
     return linear(p, f"{name}.out", mixed.transpose(1, 2).flatten(2))
 
 
-def dit(w: Workload, p: Tree, z: Tensor, times: Tensor, labels: Tensor, moving: bool) -> Tensor:
+def condition(p: Tree, times: Tensor, labels: Tensor) -> Tensor:
     c = p["condition.label.table"][labels]
     for i in range(2):
         hidden = linear(p, f"condition.time{i}.in", sinusoids(times[:, i : i + 1], 256))
         c = c + linear(p, f"condition.time{i}.out", functional.silu(hidden))
-    c = functional.silu(c)[:, None]
+    return functional.silu(c)[:, None]
 
+
+def dit(w: Workload, p: Tree, z: Tensor, c: Tensor, moving: bool) -> Tensor:
     rows, columns = w.image[0] // w.patch, w.image[1] // w.patch
     squares = z.reshape(-1, rows, w.patch, columns, w.patch, w.image[2]).transpose(2, 3)
     places = torch.arange(rows * columns)[:, None]
@@ -62,6 +66,52 @@ def dit(w: Workload, p: Tree, z: Tensor, times: Tensor, labels: Tensor, moving: 
     return patches.reshape(squares.shape).transpose(2, 3).flatten(1)
 
 
+def unet(w: Workload, p: Tree, z: Tensor, c: Tensor, moving: bool) -> Tensor:
+    """Images are channels-last in memory, which is the faster layout on a CPU."""
+    names = (f"unet.{i}" for i in range(len(p)))
+
+    def convolution(name: str, x: Tensor) -> Tensor:
+        filters = p[f"{name}.weight"].permute(3, 2, 0, 1)
+        if moving and torch.is_autocast_enabled(DEVICE):  # autocast misses the tangent's type
+            x = x.float().bfloat16()
+        x = x.contiguous(memory_format=torch.channels_last)
+        return functional.conv2d(x, filters, p[f"{name}.bias"], padding=1)
+
+    def norm(name: str, x: Tensor) -> Tensor:
+        groups = max(g for g in range(1, min(32, x.shape[1] // 8) + 1) if x.shape[1] % g == 0)
+        x = x.contiguous() if moving else x  # its JVP needs the channels first
+        return functional.group_norm(x, groups, p[f"{name}.gain"], p[f"{name}.bias"], 1e-6)
+
+    def block(x: Tensor, attends: bool, resample: Resampling = lambda x: x) -> Tensor:
+        name = next(names)
+        h = convolution(f"{name}.first", resample(functional.silu(norm(f"{name}.first_norm", x))))
+        h = h + linear(p, f"{name}.condition", c[:, 0])[..., None, None]
+        h = convolution(f"{name}.second", functional.silu(norm(f"{name}.second_norm", h)))
+        x = resample(x)
+        if x.shape != h.shape:
+            x = linear(p, f"{name}.shortcut", x.permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
+        x = x + h
+        if not attends:
+            return x
+        tokens = norm(f"{name}.attention_norm", x).flatten(2).mT
+        return x + attention(p, f"{name}.attention", tokens, 1, moving).mT.reshape(x.shape)
+
+    skips = [convolution("unet.stem", z.reshape(-1, *w.image).permute(0, 3, 1, 2))]
+    for level in range(len(w.levels)):
+        if level > 0:
+            skips.append(block(skips[-1], False, lambda x: functional.avg_pool2d(x, 2)))
+        for _ in range(w.depth):
+            skips.append(block(skips[-1], level == 1))
+    x = block(block(skips[-1], True), False)
+    for level in reversed(range(len(w.levels))):
+        for i in range(w.depth + 1):
+            x = block(torch.cat([x, skips.pop()], 1), level == 1 and i == w.depth)
+        if level > 0:
+            x = block(x, False, lambda x: functional.interpolate(x, scale_factor=2))
+    y = convolution("unet.head", functional.silu(norm("unet.head_norm", x)))
+    return y.permute(0, 2, 3, 1).flatten(1)
+
+
 def tangent_part(w: Workload, z: Tensor, vector: Tensor) -> Tensor:
     return vector - (vector * z).sum(-1, keepdim=True) * z if w.model == "mlp" else vector
 
@@ -70,8 +120,9 @@ def velocity(
     w: Workload, p: Tree, z: Tensor, r: Tensor, t: Tensor, labels: Tensor, moving: bool
 ) -> Tensor:
     times = torch.cat([t, t - r], -1)
-    if w.model == "dit":
-        return dit(w, p, z, times, labels, moving)
+    if w.model != "mlp":
+        network = dit if w.model == "dit" else unet
+        return network(w, p, z, condition(p, times, labels), moving)
     h = torch.cat([z, times], -1)
     for i in range(w.depth):
         h = functional.silu(linear(p, f"mlp.{i}", h))
@@ -119,8 +170,11 @@ def main() -> None:
         p.values(), RATE, (BETA1, BETA2), EPSILON, WEIGHT_DECAY, fused=True
     )
 
+    rounds = "bf16" in sys.argv
+
     def objective(batch: Tree) -> Tensor:
-        return loss(w, jvp_rows, p, batch)
+        with torch.autocast(DEVICE, torch.bfloat16, enabled=rounds):
+            return loss(w, jvp_rows, p, batch)
 
     # With fullgraph, a failure to compile is an error and not a silent return to eager mode.
     timed = torch.compile(objective, fullgraph=True) if "compiled" in sys.argv else objective

@@ -41,6 +41,8 @@ class Workload:
 
     def flops(self) -> float:
         """Matrix FLOPs of a step: forward, backward, and a tangent on a quarter of the rows."""
+        if self.model == "unet":
+            return 0  # not counted
         w = self.width
         if self.model == "mlp":
             products = 5 * w + (self.depth - 1) * w * w + 3 * w
@@ -59,10 +61,10 @@ WORKLOADS = {
     "mlp-wide": Workload("mlp", 512, 4, 2048, 256),
     "dit-tiny": Workload("dit", 128, 4, 64, 8, (28, 28, 1), heads=4, classes=10),
     "dit-s4": Workload("dit", 384, 12, 16, 8, (32, 32, 4), heads=6, classes=1000),
+    "unet": Workload("unet", 32, 1, 32, 4, (28, 28, 1), classes=10, levels=(1, 2, 2)),
     "dit-b4": Workload("dit", 768, 12, 256, 8, (32, 32, 4), heads=12, classes=1000),
 }
 DEVICE = os.environ.get("DEVICE", "cpu")
-UNET = Workload("unet", 32, 1, 32, 4, (28, 28, 1), classes=10, levels=(1, 2, 2))
 
 
 class Contender:

@@ -30,7 +30,7 @@ count_allocations = ['-Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=alig
 
 test_programs = {}
 foreach name : ['ad/ops', 'ad/values', 'ad/modes', 'ad/tape', 'ad/blocks', 'ad/accuracy',
-                'ad/mistakes', 'ad/scopes', 'ad/edges', 'ad/debugging', 'nn/layers',
+                'ad/mistakes', 'ad/scopes', 'ad/edges', 'ad/debugging', 'ad/speed_ups', 'nn/layers',
                 'nn/building', 'nn/foreign',                'nn/files', 'nn/trainer', 'nn/settings',
                 'manifold/properties', 'manifold/cases', 'meanflow/objectives', 'meanflow/trainer',
                 'meanflow/parts', 'meanflow/metrics', 'meanflow/golden', 'meanflow/generator',

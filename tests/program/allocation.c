@@ -128,6 +128,10 @@ TEST_EACH(every_failed_allocation_ends_in_an_error_or_a_whole_result, 3)
          "\",5;\" $1 %% 5 "
          "\";k\" $1 %% 2 }') | gzip >data.csv.gz && printf 'id,g\\n7,1\\n8,\\n' >given.csv && "
          "meanflow " TRAIN " --out run");
+    /* oneDNN compiles its kernels at their first use, and does not survive a failed allocation
+     * then. */
+    ad_tensor square = ad_full(tape, AD_F32, AD_SHAPE(200, 200), 1);
+    ad_matmul(square, square);
     bool reached = true;
     ck_assert_int_eq(run_failing(command, 0, &reached), 0);
     const bytes expected = result_of(command);

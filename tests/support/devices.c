@@ -87,7 +87,8 @@ const ad_device *other_device(void)
                                      sealed_download,
                                      &f32,
                                      &f64,
-                                     1};
+                                     .batch_factor = 1,
+                                     .least_deferred = 1};
     return &device;
 }
 

@@ -69,7 +69,7 @@ void write_text(const char *path, const char *text);
 char *read_file(const char *path, size_t *count);
 
 /* The device that TEST_DEVICE names. Without one, the CPU's kernels on memory that faults if
- * anything else touches it, for one thread. */
+ * anything else touches it, for one thread, and with even the smallest element-wise ops fused. */
 const ad_device *other_device(void);
 /* The CPU, refusing every allocation after the first `allowed`. */
 const ad_device *rationed_device(int allowed);

@@ -239,6 +239,7 @@ struct ad_device {
     const char *(*download)(void *to, const void *from, size_t bytes);
     const ad_kernels *f32, *f64;
     int64_t batch_factor;
+    int64_t least_deferred; /* element-wise ops with this many elements are fused; at least 1 */
     bool has_bfloat16;
 };
 

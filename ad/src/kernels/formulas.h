@@ -39,7 +39,7 @@
     F(COS_SQRT,   1, REAL_MATH(cos)(REAL_MATH(sqrt)(a)))    \
     F(SINC_SQRT,  1, real_sinc(REAL_MATH(sqrt)(a)))         \
     F(ASIN,       1, REAL_MATH(asin)(a))                    \
-    F(TANH,       1, REAL_MATH(tanh)(a))                    \
+    F(TANH,       1, real_tanh(a))                          \
     F(ERF,        1, REAL_MATH(erf)(a))                     \
     F(ERFC,       1, REAL_MATH(erfc)(a))                    \
     F(SIGMOID,    1, real_sigmoid(a))                       \

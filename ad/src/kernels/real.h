@@ -14,7 +14,7 @@
 #define VECTORISED __attribute__((simd("notinbranch")))
 VECTORISED float logf(float), log1pf(float), expm1f(float), powf(float, float);
 VECTORISED float sinf(float), cosf(float), tanf(float), asinf(float), acosf(float);
-VECTORISED float sinhf(float), coshf(float), tanhf(float), asinhf(float), acoshf(float);
+VECTORISED float sinhf(float), coshf(float), asinhf(float), acoshf(float);
 VECTORISED float atanhf(float), atan2f(float, float), erff(float), erfcf(float);
 #endif
 
@@ -167,6 +167,22 @@ typedef struct {
 REAL_FUNCTION real real_sigmoid(real x)
 {
     return 1 / (1 + real_exp(-x));
+}
+
+/* In float32 from our exponential, and near 0, where that would cancel, from the series. It is
+ * several times as fast as the library's. */
+REAL_FUNCTION real real_tanh(real x)
+{
+#if REAL_BITS == 64
+    return tanh(x);
+#else
+    const float odds = real_exp_bounded(-2 * fabsf(x)), s = x * x;
+    const float series =
+        x + x * s *
+                (-1.0F / 3 + s * (2.0F / 15 + s * (-17.0F / 315 +
+                                                   s * (62.0F / 2835 - s * (1382.0F / 155925)))));
+    return fabsf(x) < 0.35F ? series : copysignf((1 - odds) / (1 + odds), x);
+#endif
 }
 
 REAL_FUNCTION real real_at_least(real x, real limit)

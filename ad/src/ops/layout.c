@@ -20,8 +20,8 @@ static ad_copy_task plain_copy(const ad_call *call, const ad_array *from, ad_sha
  * that follow can read the input where it lies. */
 static void copy_or_defer(const ad_call *call, const ad_copy_task *copy, bool in_order)
 {
-    if (ad_elements(&copy->shape) < AD_LEAST_DEFERRED) {
-        ad_evaluate(call->in, 1);
+    if (!ad_is_deferred(call->tape, &copy->shape)) {
+        ad_values_of(ad_node_at(call->tape, call->in[0].slot));
         const double began = ad_kernels_begin(call->tape);
         AD_RUN(call->tape, call->result.dtype, copy, copy);
         ad_kernels_end(call->tape, call->op->name, began);

@@ -259,7 +259,7 @@ static void defer(const ad_call *call, const ad_map_task *task, bool in_order)
 
 void ad_map_or_defer(const ad_call *call, const ad_map_task *task, bool in_order)
 {
-    if (ad_elements(&task->shape) >= AD_LEAST_DEFERRED) {
+    if (ad_is_deferred(call->tape, &task->shape)) {
         defer(call, task, in_order);
         return;
     }

@@ -9,8 +9,10 @@
 
 #include "tape.h"
 
-/* Smaller arrays stay in the cache anyway. */
-enum { AD_LEAST_DEFERRED = 1 << 13 };
+static inline bool ad_is_deferred(const ad_tape *tape, const ad_shape *shape)
+{
+    return ad_elements(shape) >= tape->device->least_deferred;
+}
 
 /* For the value function of an op with `defers`: runs the task, now or later. Its inputs are those
  * of the call. `in_order` says that each is read at the result's own place, or broadcast. */

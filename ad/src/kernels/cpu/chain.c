@@ -55,16 +55,6 @@ bool KERNEL(begin_chain)(ad_stream *stream, chain_run *run, const ad_chain_task 
     return true;
 }
 
-/* The steps leave memory idle, so each asks for its share of the next tile. */
-static void prefetch(const ad_chain_task *task, int step, int64_t next)
-{
-    const int64_t lines = TILE / LINE, first = next + lines * step / task->step_count * LINE;
-    const int64_t end = smaller(next + lines * (step + 1) / task->step_count * LINE, task->count);
-    for (int i = 0; i < task->source_count; i++)
-        for (int64_t at = first; at < end && !task->sources[i].is_strided; at += LINE)
-            __builtin_prefetch((const real *)task->sources[i].data + at, 0, 2);
-}
-
 const real *KERNEL(run_chain)(chain_run *run, int64_t first, int64_t count)
 {
     const ad_chain_task *task = run->task;
@@ -86,7 +76,6 @@ const real *KERNEL(run_chain)(chain_run *run, int64_t first, int64_t count)
         for (int i = 0; i < step->inputs; i++)
             in[i] = values[step->in[i]];
         out = step->out ? (real *)step->out + first : run->tiles[AD_CHAIN_SOURCES + s];
-        prefetch(task, s, first + 2L * TILE);
         KERNEL(formula_loops)[step->formula](out, in, count, (real)step->p, (real)step->q);
         values[AD_CHAIN_SOURCES + s] = out;
     }

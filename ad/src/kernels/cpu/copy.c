@@ -92,13 +92,21 @@ static inline void copy_row(word *restrict to, const word *restrict from, int64_
     memcpy(to + columns - NARROW, from + columns - NARROW, NARROW * sizeof(word));
 }
 
+REAL_FUNCTION void fill_in_pieces(word *restrict to, word value, int64_t columns, int64_t piece)
+{
+    for (int64_t j = 0; j + piece < columns; j += piece)
+        for (int64_t lane = 0; lane < piece; lane++)
+            to[j + lane] = value;
+    for (int64_t lane = 0; lane < piece; lane++)
+        to[columns - piece + lane] = value;
+}
+
 static inline void fill_row(word *restrict to, word value, int64_t columns)
 {
-    for (int64_t j = 0; j + NARROW < columns; j += NARROW)
-        for (int64_t lane = 0; lane < NARROW; lane++)
-            to[j + lane] = value;
-    for (int64_t lane = 0; lane < NARROW; lane++)
-        to[columns - NARROW + lane] = value;
+    if (columns >= BLOCK)
+        fill_in_pieces(to, value, columns, BLOCK);
+    else
+        fill_in_pieces(to, value, columns, NARROW);
 }
 
 static void copy_matrix(matrix to, matrix from, int64_t rows, int64_t columns)

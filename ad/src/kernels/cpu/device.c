@@ -28,9 +28,13 @@ static const char *move(void *to, const void *from, size_t bytes)
     return NULL;
 }
 
-#define CPU_DEVICE(f32_table, has_bfloat16)                                                       \
-    {                                                                                             \
-        "cpu", true, allocate, free, move, move, &(f32_table), &ad_cpu_f64_table, 1, has_bfloat16 \
+/* Smaller arrays stay in the cache anyway. */
+enum { LEAST_DEFERRED = 1 << 13 };
+
+#define CPU_DEVICE(f32_table, has_bfloat16)                                          \
+    {                                                                                \
+        "cpu", true, allocate, free, move, move, &(f32_table), &ad_cpu_f64_table, 1, \
+            LEAST_DEFERRED, has_bfloat16                                             \
     }
 
 const ad_device *ad_cpu_with(ad_instructions instructions)

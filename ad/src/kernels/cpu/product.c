@@ -101,7 +101,7 @@ REAL_FUNCTION void tiny_products(const ad_product_task *t, int64_t first, int64_
         for (int64_t i = 0; i < own.m; i++) {
             for (int64_t j = 0; j < own.n; j++) {
                 real sum = 0;
-                for (int64_t p = 0; p < k; p++)
+                for (int64_t p = 0; p < k && p < TINY; p++)
                     sum += a[in_a[i][p]] * b[in_b[j][p]];
                 c[i * own.c.stride + j] = sum;
             }

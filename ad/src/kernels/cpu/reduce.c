@@ -58,6 +58,18 @@ static void gather_rows(double *restrict results, const real *restrict x, int64_
         *results = is_max ? larger(*results, max_row(x, length)) : *results + sum_row(x, length);
         return;
     }
+    if (!is_max && width <= SHORT && length >= 2L * SHORT) {
+        /* SHORT narrow rows are one wide row, which vectorises. */
+        double wide[SHORT * SHORT];
+        const int64_t whole = length / SHORT;
+        memset(wide, 0, (size_t)(SHORT * width) * sizeof(double));
+        gather_rows(wide, x, whole, SHORT * width, false);
+        for (int64_t i = 0; i < SHORT; i++)
+            for (int64_t j = 0; j < width; j++)
+                results[j] += wide[i * width + j];
+        x += whole * SHORT * width;
+        length -= whole * SHORT;
+    }
     for (int64_t i = 0; i < length; i++, x += width) {
         if (is_max)
             for (int64_t j = 0; j < width; j++)
@@ -108,10 +120,7 @@ static void reduce_small_slabs(const reduction *r, chain_run *run, int64_t item)
     const real *x = terms_at(r, run, first * size, count * size);
     real *out = (real *)t->out + first * t->inner;
     if (!is_max && t->inner == 1 && t->length <= SHORT && t->scale == 1) {
-        if (t->length == 8)
-            sum_short_rows(out, x, count, 8);
-        else
-            WITH_NARROW(t->length, sum_short_rows, out, x, count);
+        WITH_NARROW(t->length, sum_short_rows, out, x, count);
         return;
     }
     double results[TILE];

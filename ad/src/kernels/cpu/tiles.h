@@ -6,7 +6,7 @@
 #include "strided.h"
 #include "variant.h"
 
-enum { TILE = 512 };
+enum { TILE = 1024 };
 
 /* From map.c: one contiguous loop for each formula. */
 typedef void (*formula_loop)(real *out, const real *const *in, int64_t count, real p, real q);

@@ -31,6 +31,10 @@ static inline int64_t parts_of(int64_t count, int64_t size)
     ((width) == 2   ? function(__VA_ARGS__, 2) \
      : (width) == 3 ? function(__VA_ARGS__, 3) \
      : (width) == 4 ? function(__VA_ARGS__, 4) \
+     : (width) == 5 ? function(__VA_ARGS__, 5) \
+     : (width) == 6 ? function(__VA_ARGS__, 6) \
+     : (width) == 7 ? function(__VA_ARGS__, 7) \
+     : (width) == 8 ? function(__VA_ARGS__, 8) \
                     : function(__VA_ARGS__, width))
 
 #endif

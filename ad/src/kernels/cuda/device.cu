@@ -59,11 +59,12 @@ cublasHandle_t blas_handle(ad_stream *stream)
 extern "C" __attribute__((visibility("default"))) const ad_device *
 ad_cuda_device(bool tf32, const char **failure)
 {
-    const int64_t batch_factor = 64;
-    static const ad_device devices[] = {{"GPU", false, allocate, release, upload, download,
-                                         f32::table(false), f64::table(false), batch_factor},
-                                        {"GPU", false, allocate, release, upload, download,
-                                         f32::table(true), f64::table(false), batch_factor}};
+    const int64_t batch_factor = 64, least_deferred = 1; /* fusing saves launches at any size */
+    static const ad_device devices[] = {
+        {"GPU", false, allocate, release, upload, download, f32::table(false), f64::table(false),
+         batch_factor, least_deferred},
+        {"GPU", false, allocate, release, upload, download, f32::table(true), f64::table(false),
+         batch_factor, least_deferred}};
     int count = 0;
     *failure = failure_of(cudaGetDeviceCount(&count));
 

@@ -131,7 +131,9 @@ void index(ad_stream *stream, const ad_index_task *task)
             real sum = 0;
             for (int64_t tap = first; tap < first + t.taps; tap++) {
                 const int64_t row = t.indices[batch * batch_step + tap];
-                const real x = row < 0 || row >= t.table_rows ? NAN : table[(batch * t.table_rows + row) * t.width + i % t.width];
+                const real x = row < 0 || row >= t.table_rows
+                                   ? NAN
+                                   : table[(batch * t.table_rows + row) * t.width + i % t.width];
                 sum = weights ? sum + weights[tap] * x : x;
             }
             rows[i] = sum;
@@ -145,7 +147,8 @@ void index(ad_stream *stream, const ad_index_task *task)
                 if (row < 0 || row >= t.table_rows)
                     sum = NAN;
                 else if (row == i / t.width % t.table_rows)
-                    sum += (weights ? weights[tap] : 1) * rows[(batch * t.count + tap / t.taps) * t.width + i % t.width];
+                    sum += (weights ? weights[tap] : 1) *
+                           rows[(batch * t.count + tap / t.taps) * t.width + i % t.width];
             }
             table[i] = (real)sum;
         });
