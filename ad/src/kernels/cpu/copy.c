@@ -7,7 +7,7 @@ typedef real_bits __attribute__((may_alias)) word;
 typedef real_bits quad
     __attribute__((vector_size(4 * sizeof(real)), aligned(sizeof(real)), may_alias));
 
-enum { NARROW = 8, BLOCK = 32 };
+enum { NARROW = 8, BLOCK = 32, SQUARE = 16 };
 
 /* Element (i, j) is data[i * down + j * across]. */
 typedef struct {
@@ -64,10 +64,10 @@ static inline void transpose_four(matrix to, matrix from)
 static void transpose(matrix to, matrix from, int64_t rows, int64_t columns)
 {
     const int64_t whole_rows = rows / 4 * 4, whole_columns = columns / 4 * 4;
-    for (int64_t top = 0; top < whole_rows; top += BLOCK)
-        for (int64_t left = 0; left < whole_columns; left += BLOCK)
-            for (int64_t i = top; i < smaller(top + BLOCK, whole_rows); i += 4)
-                for (int64_t j = left; j < smaller(left + BLOCK, whole_columns); j += 4)
+    for (int64_t top = 0; top < whole_rows; top += SQUARE)
+        for (int64_t left = 0; left < whole_columns; left += SQUARE)
+            for (int64_t i = top; i < smaller(top + SQUARE, whole_rows); i += 4)
+                for (int64_t j = left; j < smaller(left + SQUARE, whole_columns); j += 4)
                     transpose_four(from_place(to, i, j), from_place(from, i, j));
     if (whole_columns < columns)
         copy_by_columns(from_place(to, 0, whole_columns), from_place(from, 0, whole_columns),

@@ -22,6 +22,32 @@ static double size_of(const ad_product_task *task)
     return (double)task->m * (double)task->n * (double)task->k;
 }
 
+#ifdef VECTORS
+/* oneDNN takes half as long again over a first factor that is transposed, and our copy costs far
+ * less. */
+static void rounded_product(ad_stream *stream, ad_product_task task)
+{
+    const size_t scratch = stream->scratch->position;
+    real *upright = task.a.transposed
+                        ? ad_arena_take(stream->scratch, (size_t)(task.m * task.k) * sizeof(real))
+                        : NULL;
+    if (upright) {
+        KERNEL(copy)
+        (stream, &(ad_copy_task){.shape = AD_SHAPE(task.m, task.k),
+                                 .from = task.a.data,
+                                 .to = upright,
+                                 .from_strides = {1, task.a.stride},
+                                 .to_strides = {task.k, 1}});
+        task.a = (ad_matrix){.data = upright, .stride = task.k};
+    }
+    if (task.a.transposed)
+        stream->failure = "out of memory";
+    else
+        ad_onednn_product(stream, &task, true);
+    ad_arena_rewind(stream->scratch, scratch);
+}
+#endif
+
 static void one_product(ad_stream *stream, const ad_product_task *task)
 {
     if (task->k == 0) {
@@ -32,8 +58,10 @@ static void one_product(ad_stream *stream, const ad_product_task *task)
 #ifdef VECTORS
     const bool rounds = stream->precision == AD_BFLOAT16 && size_of(task) >= least_rounded &&
                         smaller(smaller(task->m, task->n), task->k) >= AD_LEAST_ROUNDED;
-    if (rounds || size_of(task) > largest_small)
-        ad_onednn_product(stream, task, rounds);
+    if (rounds)
+        rounded_product(stream, *task);
+    else if (size_of(task) > largest_small)
+        ad_onednn_product(stream, task, false);
     else
         KERNEL(small_product)(task);
 #else
