@@ -149,6 +149,59 @@ TEST(an_op_sees_a_block_as_it_was_when_it_was_called)
         ASSERT_VALUES(ad_mean_all(results[i]), 0, i == 0 ? 4 : 2);
 }
 
+static ad_tensor weights_of_block(const ad_tensor *in, const void *block)
+{
+    ad_sin(in[0]); /* a tangent for the scope to free */
+    return ad_parameter(in[0].tape, *(const ad_block *)block, 0, S(20000));
+}
+
+TEST(so_does_an_op_on_a_block_that_a_scope_returned)
+{
+    ad_block block;
+    ASSERT_OK(ad_block_create(&block, ad_cpu(), AD_F32, 20000, &error));
+    ad_block_fill(tape, block, 1);
+    ad_tensor x = ad_variable(ad_full(tape, AD_F32, S(20000), 1));
+    const ad_jvp jvp = ad_jvp_begin(tape, AD_OFF_TAPE);
+    const ad_scope scope = {
+        .function = weights_of_block, .context = &block, .context_bytes = sizeof block};
+    ad_tensor doubled = ad_scale(ad_run_scope(&scope, (ad_tensor[]){ad_dual(x, x)}, 1), 2);
+    ad_jvp_end(jvp);
+    ad_block_fill(tape, block, 50);
+    ASSERT_VALUES(ad_mean_all(doubled), 0, 2);
+    ad_block_destroy(&block);
+}
+
+/* The "gradient" is the input itself. */
+static void copy_operand(const ad_call *call, void *cotangent, const ad_sink *sinks)
+{
+    (void)cotangent;
+    memcpy(sinks[0].data, call->operand[0]->data,
+           (size_t)ad_shape_count(call->result.shape) * sizeof(float));
+}
+
+static ad_tensor give_input(const ad_call *call, int input, ad_tensor d)
+{
+    (void)d;
+    return call->in[input];
+}
+
+TEST(a_backward_kernel_finds_its_inputs_computed)
+{
+    static const ad_op op = {.name = "copy", .vjp = give_input, .backward = copy_operand};
+    ad_tensor x = ad_variable(ad_full(tape, AD_F32, S(20000), 1)), tripled = ad_scale(x, 3);
+    ad_tensor sum = ad_sum_all(ad_apply(&op, &tripled, 1, NULL, 0));
+    ASSERT_VALUES(ad_mean_all(ad_grad(sum, x, AD_OFF_TAPE)), 0, 9);
+}
+
+TEST(padding_and_taps_without_weight_do_not_spread_an_infinity)
+{
+    ad_tensor x = ad_from(tape, AD_F32, S(1, 4, 1), (float[]){INFINITY, 1, 1, 1});
+    const ad_window window = {.stride = {1}, .dilation = {2}, .padding = {1}};
+    ASSERT_VALUES(ad_clamp(ad_average_pool(x, S(2), window), 0, 9), 0, 0.5, 9, 1, 0.5);
+    ad_tensor image = ad_flip(ad_reshape(x, S(1, 1, 4, 1)), 2);
+    ASSERT_VALUES(ad_clamp(ad_resize(image, 1, 8, AD_BILINEAR), 0, 9), 0, 1, 1, 1, 1, 1, 9, 9, 9);
+}
+
 /* ---- bfloat16 ---- */
 
 /* For numbers from 1 to 2. */
@@ -188,4 +241,34 @@ TEST_EACH(bfloat16_keeps_every_derivative_to_its_precision, WITH_PRODUCTS)
     derive(_i, tape, AD_F32, found);
     for (int i = 0; i < 4; i++)
         ASSERT_CLOSE(found[i], expected[i], 0.02 * largest(expected[i]));
+}
+
+static int64_t draw_between(uint64_t *count, int64_t least, int64_t most)
+{
+    return (int64_t)ad_item(ad_random_integers(tape, ad_seed((*count)++), S(1), least, most + 1));
+}
+
+/* Small whole numbers lose nothing by rounding, so any difference is a kernel's fault. */
+TEST_EACH(bfloat16_convolutions_of_whole_numbers_are_exact, 40)
+{
+    uint64_t count = 100 * (uint64_t)_i;
+    const int64_t groups = draw_between(&count, 1, 2), size = draw_between(&count, 1, 3);
+    const int64_t in = draw_between(&count, 16, 40), out = groups * draw_between(&count, 16, 40);
+    const ad_shape shapes[2] = {S(draw_between(&count, 1, 3), 3 * draw_between(&count, 2, 5),
+                                  5 * draw_between(&count, 1, 4), groups * in),
+                                S(size, size, in, out)};
+    const ad_window window = {.stride = {draw_between(&count, 1, 2), draw_between(&count, 1, 2)},
+                              .dilation = {draw_between(&count, 1, 2), 1},
+                              .padding = {draw_between(&count, 0, size - 1), size / 2}};
+    ad_tensor x[2], parts[2][3];
+    for (int i = 0; i < 2; i++)
+        x[i] = ad_variable(ad_round(ad_normal(tape, ad_seed(count++), AD_F32, shapes[i])));
+    for (int rounded = 0; rounded < 2; rounded++) {
+        ad_tape_set_precision(tape, rounded ? AD_BFLOAT16 : AD_FULL_PRECISION);
+        ad_tensor y = parts[rounded][0] = ad_convolve_with(x[0], x[1], window, groups);
+        ad_vjp(y, ad_round(ad_normal(tape, ad_seed(count), AD_F32, ad_shape_of(y))), x, 2,
+               AD_OFF_TAPE, parts[rounded] + 1);
+    }
+    for (int i = 0; i < 3; i++)
+        ASSERT_CLOSE(parts[1][i], parts[0][i], 0);
 }

@@ -123,7 +123,8 @@ typedef struct {
     int64_t batches, count, table_rows, width;
     const int32_t *indices;
     /* If there are weights, each row is the weighted sum of `taps` rows of the table. They are
-     * shaped like the indices, which are then shared and [count, taps]. Otherwise `taps` is 1. */
+     * shaped like the indices, which are then shared and [count, taps]. Taps of weight 0 are
+     * skipped. Without weights, `taps` is 1. */
     const void *weights;
     int64_t taps;
     void *table, *rows;

@@ -99,7 +99,10 @@ static void through_kernel(const ad_backward_pass *pass, const ad_call *call, ad
         return;
     for (int i = 0; i < call->count; i++) {
         /* The kernel reads every input, so none may have been released. */
-        if (!ad_node_of(call->in[i], call->op->name) || !ad_is_needed(pass, call->in[i]))
+        const ad_node *input = ad_node_of(call->in[i], call->op->name);
+        if (input)
+            ad_values_of(input);
+        if (!input || !ad_is_needed(pass, call->in[i]))
             continue;
         const ad_slot_state *state = ad_state_of(pass, call->in[i]);
         ad_node *sum = state->exclusive ? ad_node_of(state->cotangent, call->op->name) : NULL;

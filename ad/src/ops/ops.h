@@ -22,7 +22,8 @@ ad_tensor ad_generate(ad_tape *tape, ad_dtype dtype, ad_shape shape, ad_generato
                       const void *context);
 
 /* Along an axis, counted from the front: element i becomes the sum over t of weights[i, t] times
- * element indices[i, t]. The weights are constants of the type of x. */
+ * element indices[i, t]. The weights are constants of the type of x. A weight of 0 leaves its
+ * element out, even an infinite one. */
 ad_tensor ad_blend(ad_tensor x, ad_tensor indices, ad_tensor weights, int axis);
 
 /* For a value function on the host: does `count` items of the call on the tape's threads. They take

@@ -151,9 +151,7 @@ static void share_value(ad_node *node)
         ad_convert(call->tape, ad_values_of(input), call->operand[0]->dtype, call->result.data);
         node->barrier = input->barrier;
     } else {
-        node->pending = input->pending;
-        node->block = input->block;
-        node->writes = input->block ? input->block->writes : 0;
+        ad_share_memory(node, input);
     }
 }
 

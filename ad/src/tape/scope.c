@@ -86,7 +86,7 @@ static ad_node *leave_node(const ad_op *op, const ad_tensor *inputs, int count,
     ad_node *node = ad_record(op, inputs, count, &call, sizeof(scope_call *), &moving);
     if (node) {
         const ad_node *result = ad_node_at(inputs[0].tape, inputs[0].slot);
-        node->pending = result->pending;
+        ad_share_memory(node, result);
         node->moves = result->moves;
         node->uses_tangent = result->uses_tangent;
         memcpy(node->tangent_slots, result->tangent_slots, sizeof node->tangent_slots);

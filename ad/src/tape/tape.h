@@ -193,6 +193,14 @@ static inline bool ad_is_overwritten(const ad_node *node)
                                              ad_bytes(&node->call.result));
 }
 
+/* For a node whose elements are those of another: it learns how they may yet be written. */
+static inline void ad_share_memory(ad_node *node, const ad_node *owner)
+{
+    node->pending = owner->pending;
+    node->block = owner->block;
+    node->writes = owner->block ? owner->block->writes : 0;
+}
+
 static inline ad_levels ad_open_levels(const ad_tape *tape)
 {
     return (ad_levels)((1U << tape->depth) - 1);

@@ -101,8 +101,9 @@ const ad_device *ad_tape_device(const ad_tape *tape);
 void ad_tape_set_threads(ad_tape *tape, int threads);
 
 /* How products and convolutions of float32 tensors treat their factors. AD_BFLOAT16 rounds them to
- * 8 significant bits, which can double the speed; sums and results stay float32. Products with a
- * side shorter than 16, are not rounded. */
+ * 8 significant bits, which can double the speed; sums and results stay float32. Small or thin
+ * products gain nothing by it and are not rounded, nor are convolutions with few channels or an odd
+ * number. */
 typedef enum { AD_FULL_PRECISION, AD_BFLOAT16 } ad_precision;
 /* Whether the device has instructions for it. Without them, full precision is used. */
 bool ad_device_has_precision(const ad_device *device, ad_precision precision);

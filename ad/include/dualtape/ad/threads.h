@@ -1,5 +1,5 @@
-/* Parallel work. Each op runs on the calling thread, so parallel work means a tape for each thread.
- */
+/* Parallel work. ad_tape_set_threads spreads one tape's large ops. For many small ones, give each
+ * thread a tape of its own, as here. */
 #ifndef DUALTAPE_AD_THREADS_H
 #define DUALTAPE_AD_THREADS_H
 

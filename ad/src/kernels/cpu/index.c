@@ -51,8 +51,9 @@ static void blend(const ad_index_task *task, int64_t first, int64_t end)
     memset((real *)task->rows + first * width, 0, (size_t)((end - first) * width) * sizeof(real));
     for (int64_t i = first; i < end; i++)
         for (int64_t tap = i * task->taps; tap < (i + 1) * task->taps; tap++)
-            add_scaled((real *)task->rows + i * width, table + task->indices[tap] * width,
-                       weights[tap], width);
+            if (weights[tap] != 0)
+                add_scaled((real *)task->rows + i * width, table + task->indices[tap] * width,
+                           weights[tap], width);
 }
 
 static void look_up_items(ad_stream *stream, const void *context, int64_t first, int64_t end)
@@ -101,9 +102,9 @@ REAL_FUNCTION void add_back(ad_stream *stream, const ad_index_task *task, int64_
     for (int64_t i = 0; i < t.count; i++) {
         for (int64_t tap = i * taps; tap < (i + 1) * taps; tap++) {
             const int64_t row = t.indices[tap];
-            if (row < first || row >= end)
-                continue;
             const real weight = t.weights ? ((const real *)t.weights)[tap] : 1;
+            if (row < first || row >= end || weight == 0)
+                continue;
             add_scaled(table + row * width, (const real *)t.rows + i * width, weight, width);
             if (!terms || ++terms[row - first] != 0)
                 continue;

@@ -286,14 +286,21 @@ static bool plan_convolution(planning *p, routine *r, const void *task, dnnl_dat
                              images, filters, NULL, result);
 }
 
+/* bfloat16 kernels take channels in pairs. With an odd number, oneDNN 2.6 can give a wrong
+ * gradient. */
+static bool can_round(int64_t channels)
+{
+    return channels >= AD_LEAST_ROUNDED && channels % 2 == 0;
+}
+
 void ad_onednn_convolve(ad_stream *stream, const ad_convolve_task *t)
 {
     const key problem = {{t->wanted, t->in, t->out, t->height, t->width, t->batch, t->out_height,
                           t->out_width, t->groups, t->size[0], t->size[1], t->stride[0],
                           t->stride[1], t->dilation[0], t->dilation[1], t->before[0], t->before[1],
                           t->after[0], t->after[1]}};
-    const bool rounds = stream->precision == AD_BFLOAT16 && t->in / t->groups >= AD_LEAST_ROUNDED &&
-                        t->out / t->groups >= AD_LEAST_ROUNDED;
+    const bool rounds = stream->precision == AD_BFLOAT16 && can_round(t->in / t->groups) &&
+                        can_round(t->out / t->groups);
     solve(stream, problem, plan_convolution, t, rounds,
           (void *[]){t->images, t->filters, t->result});
 }

@@ -134,7 +134,10 @@ void index(ad_stream *stream, const ad_index_task *task)
                 const real x = row < 0 || row >= t.table_rows
                                    ? NAN
                                    : table[(batch * t.table_rows + row) * t.width + i % t.width];
-                sum = weights ? sum + weights[tap] * x : x;
+                if (!weights)
+                    sum = x;
+                else if (weights[tap] != 0)
+                    sum += weights[tap] * x;
             }
             rows[i] = sum;
         });
@@ -146,7 +149,7 @@ void index(ad_stream *stream, const ad_index_task *task)
                 const int64_t row = t.indices[batch * batch_step + tap];
                 if (row < 0 || row >= t.table_rows)
                     sum = NAN;
-                else if (row == i / t.width % t.table_rows)
+                else if (row == i / t.width % t.table_rows && (!weights || weights[tap] != 0))
                     sum += (weights ? weights[tap] : 1) *
                            rows[(batch * t.count + tap / t.taps) * t.width + i % t.width];
             }
