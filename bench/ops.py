@@ -52,10 +52,14 @@ def main() -> None:
 
     contenders = {"ours": Contender([options.workload])}
     for peer in options.peers.split(","):
-        contenders[peer] = Contender([options.python, str(Path(__file__).parent / "op_peer.py"), peer])
+        contenders[peer] = Contender(
+            [options.python, str(Path(__file__).parent / "op_peer.py"), peer]
+        )
     columns = [(size, mode) for size in options.sizes.split(",") for mode in MODES]
     ratios: dict[tuple[str, str], list[float]] = {column: [] for column in columns}
-    print(f"Seed {options.seed}. A cell is the fastest peer's time over ours, and then ours in ms.\n")
+    print(
+        f"Seed {options.seed}. A cell is the fastest peer's time over ours, and then ours in ms.\n"
+    )
     print("| |", " | ".join(map(", ".join, columns)), "|\n|---|" + "---|" * len(columns))
     for name in options.only.split(","):
         cells = []

@@ -83,6 +83,7 @@ int main(void)
         nn_initialise(&parameters, ad_cpu(), AD_F32, ad_seed(0), &optimiser.weights, &error) &&
         nn_optimiser_create(&optimiser, &error);
     if (ok) {
+        ad_tape_set_threads(tape, 0);
         train(tape, &optimiser);
         double height = height_of_samples((nn_weights){.tape = tape, .block = optimiser.weights});
         ok = ad_tape_ok(tape, &error);

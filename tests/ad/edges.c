@@ -124,7 +124,7 @@ static size_t attention_memory(int64_t tokens)
 
 TEST(attention_takes_memory_linear_in_the_tokens)
 {
-    ck_assert_uint_lt(attention_memory(2048), 5 * attention_memory(512));
+    ck_assert_uint_lt(attention_memory(8192), 5 * attention_memory(2048));
 }
 
 /* ---- Draws. A share of DRAWS has a deviation of at most 0.0025. ---- */

@@ -46,6 +46,16 @@ TEST(scores_line_up_with_the_rows)
     ck_assert_str_eq(out, "log_density\nNA\n201\n");
 }
 
+TEST(bfloat16_trains_to_nearly_the_same_samples_or_says_that_it_cannot)
+{
+    RUNS("for p in f32 bf16; do meanflow train clusters --prior fitted --steps 20 --width 128 "
+         "--optimiser adamw --precision $p --out $p && meanflow sample $p -n 50 -o $p.npy; done");
+    const bool rounds = ad_device_has_precision(ad_cpu(), AD_BFLOAT16);
+    ck_assert(rounds == !strstr(err, "so training uses float32"));
+    const double gap = difference(numbers_in("f32.npy"), numbers_in("bf16.npy"));
+    ck_assert(rounds ? gap > 0 && gap < 0.01 : gap == 0);
+}
+
 static const char *const sets[] = {
     "spiral", "clusters --columns x",
     "knot",   "swiss-roll",

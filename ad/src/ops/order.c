@@ -114,7 +114,7 @@ static void sort_by_insertion(entry *entries, int64_t count)
  * entries. */
 static void sort_entries(entry *entries, entry *spare, int64_t count)
 {
-    enum { DIGIT_BITS = 8, DIGITS = 1 << DIGIT_BITS, FEW = 48 };
+    enum { DIGIT_BITS = 8, DIGITS = 1 << DIGIT_BITS, FEW = 100 };
     if (count <= FEW) {
         sort_by_insertion(entries, count);
         return;
