@@ -6,17 +6,17 @@ import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from program import meanflow
 
 Figures = dict[str, float]
 
 
-def seconds(action: Callable[..., Any], *arguments: Any, **options: Any) -> float:
+def seconds(action: Callable[..., object], *arguments: object, **options: object) -> float:
     began = time.monotonic()
     action(*arguments, **options)
     return time.monotonic() - began
@@ -26,7 +26,7 @@ def mixed_table(draws: np.random.Generator, rows: int) -> pd.DataFrame:
     """Numbers, counts and categories, which all depend on three hidden causes."""
     causes = draws.normal(size=(rows, 3))
 
-    def effect() -> Any:
+    def effect() -> NDArray[np.float64]:
         return np.tanh(causes @ draws.normal(size=3)) + 0.1 * draws.normal(size=rows)
 
     columns = {f"amount_{i}": np.exp(2 * effect()).round(4) for i in range(draws.integers(5, 9))}
@@ -36,7 +36,7 @@ def mixed_table(draws: np.random.Generator, rows: int) -> pd.DataFrame:
     return pd.DataFrame(columns)
 
 
-def blobs(draws: np.random.Generator, count: int, side: int) -> Any:
+def blobs(draws: np.random.Generator, count: int, side: int) -> NDArray[np.uint8]:
     down, across = np.mgrid[:side, :side] / side
     y, x, radius = draws.uniform(0.2, 0.8, size=(3, count, 1, 1))
     return (255 * np.exp(-((down - y) ** 2 + (across - x) ** 2) * 20 / radius)).astype(np.uint8)
@@ -64,7 +64,7 @@ def on_table(folder: Path, table: pd.DataFrame) -> Figures:
     }
 
 
-def on_images(folder: Path, images: Any) -> Figures:
+def on_images(folder: Path, images: NDArray[np.uint8]) -> Figures:
     data, run, samples = folder / "data.npy", folder / "run", folder / "samples.npy"
     np.save(data, images)
     count = str(len(images))

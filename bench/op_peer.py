@@ -1,4 +1,4 @@
-"""The op benchmark in `jax`, `torch` or `compiled` PyTorch. op_workload.c describes the commands."""
+"""The op benchmark in `jax`, `torch` or `compiled` PyTorch. op_workload.c has its commands."""
 
 import sys
 import time
@@ -13,8 +13,10 @@ from op_cases import CASES, Array, Case
 HEADS = 4
 Step = Callable[[], tuple[Array, list[Array]]]  # gives the loss, and its derivatives
 
+Arrays = tuple[Array, ...]
 
-def filled(shape: tuple[int, ...], number: int, dtype: str) -> Any:
+
+def filled(shape: tuple[int, ...], number: int, dtype: str) -> Array:
     bits = np.arange(np.prod(shape, dtype=np.uint64), dtype=np.uint64) + np.uint64(number << 40)
     for _ in range(3):
         bits = (bits ^ bits >> np.uint64(31)) * np.uint64(0x9E3779B97F4A7C15)
@@ -92,10 +94,10 @@ class Jax:
         shape = jax.eval_shape(partial(case.function, self), *given).shape
 
         @jax.jit
-        def run(inputs: Any, directions: Any, weights: Array, key: Array) -> Any:
+        def run(inputs: Arrays, directions: Arrays, weights: Array, key: Array) -> Arrays:
             self.key = key
 
-            def loss(inputs: Any) -> Array:
+            def loss(inputs: Arrays) -> Array:
                 return (case.function(self, *inputs) * weights).sum()
 
             if mode == "gradient":
@@ -118,7 +120,9 @@ class Torch:
         self.logsumexp, self.searchsorted = torch.logsumexp, torch.searchsorted
         self.normal, self.has_tangents = torch.randn, False
 
-    def on_images(self, function: Callable[..., Array], x: Array, *rest: Any, **more: Any) -> Array:
+    def on_images(
+        self, function: Callable[..., Array], x: Array, *rest: object, **more: object
+    ) -> Array:
         return function(x.permute(0, 3, 1, 2), *rest, **more).permute(0, 2, 3, 1)
 
     def integers(self, x: Array) -> Array:
@@ -190,7 +194,7 @@ class Torch:
         def loss(*inputs: Array) -> Array:
             return (case.function(self, *inputs) * weights).sum()
 
-        def with_tangent(inputs: Any, along: Any) -> tuple[Array, list[Array]]:
+        def with_tangent(inputs: Arrays, along: Arrays) -> tuple[Array, list[Array]]:
             value, tangent = torch.func.jvp(loss, inputs, along)
             return value, [tangent]
 
@@ -227,7 +231,8 @@ def main() -> None:
             squares = sum(np.square(np.asarray(x, np.float64)).sum() for x in derivatives)
             print(float(value), np.sqrt(squares), flush=True)
             continue
-        end, seconds = time.perf_counter() + float(words[0]), []
+        end = time.perf_counter() + float(words[0])
+        seconds: list[float] = []
         while (began := time.perf_counter()) < end or len(seconds) < 2:
             step()
             seconds.append(time.perf_counter() - began)

@@ -197,6 +197,16 @@ def measure(name: str, options: argparse.Namespace) -> tuple[dict[str, str], flo
     return figures, 1000 * workload.flops() / ours.median
 
 
+def muon_at_default_sizes(options: argparse.Namespace) -> None:
+    for name, words in {"table": "sphere 0 f32", "image": "28x28x1 10 f32 images"}.items():
+        command = [options.workload, *words.split(), "threads=0"]
+        pair = {kind: Contender([*command, f"optimiser={kind}"]) for kind in ("adamw", "muon")}
+        adamw, muon = race(pair, options.rounds, options.seconds).values()
+        print(f"The default {name} step: {muon} ms, or {muon.over(adamw):.2f} times AdamW's.")
+        for contender in pair.values():
+            contender.close()
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workload", help="our `workload` program")
@@ -223,6 +233,8 @@ def main() -> None:
     for row in dict.fromkeys(row for column in columns.values() for row in column):
         print(f"| {row} |", " | ".join(column.get(row, "") for column in columns.values()), "|")
     print(f"\nA large sgemm: {sgemm / 1e9:.0f} GFLOP/s.")
+    if not options.brief:
+        muon_at_default_sizes(options)
 
 
 if __name__ == "__main__":

@@ -74,6 +74,7 @@ static bool generate(const gpt2 *g, nn_weights w, const nn_tokeniser *words, int
 {
     const long count = argc > 3 ? strtol(argv[3], NULL, 10) : 40;
     const double temperature = argc > 4 ? strtod(argv[4], NULL) : 0.7;
+    ad_tape_set_threads(w.tape, 0);
     const ad_mark mark = ad_tape_mark(w.tape);
     ad_tensor tokens = nn_tokenise(words, w.tape, *argv[2] ? argv[2] : "<|endoftext|>");
     if (argc > 5 && !nn_write_npy(argv[5], logits(g, w, tokens, ad_count(tokens)), error))
