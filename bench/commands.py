@@ -1,4 +1,4 @@
-"""Times each command with its default settings, on tables and images drawn from a seed."""
+"""Times each command with the default settings, on tables and images drawn from a seed."""
 
 import argparse
 import subprocess
@@ -70,7 +70,7 @@ def on_images(folder: Path, images: NDArray[np.uint8]) -> Figures:
     count = str(len(images))
     return {
         "`inspect`, which reads the file, s": seconds(meanflow, "inspect", data),
-        "`train`, s": seconds(meanflow, "train", data, "--out", run),
+        "`train --steps 300`, s": seconds(meanflow, "train", data, "--out", run, "--steps", "300"),
         "`sample` of as many rows, s": seconds(meanflow, "sample", run, "-n", count, "-o", samples),
         **embedded(run),
     }

@@ -20,7 +20,7 @@ class Case:
     small: tuple[int, ...]  # the arguments of `shapes`, before a seed varies them
     large: tuple[int, ...]
     dtype: str = "f32"
-    is_random: bool = False
+    checked: int = 2  # how many of the loss and its derivative must be the same in each framework
 
 
 def places(f: Framework, x: Array, count: int) -> Array:
@@ -116,9 +116,9 @@ CASES = {
                       lambda n, w, count: [(n, w), (count,)], (100, 32, 64), (10000, 200, 12000)),
     "take_along": Case(lambda f, x, i: f.take_along(x, places(f, i, x.shape[1])),
                        matrices(2), SMALL, (2000, 500)),
-    "sort": Case(lambda f, x: f.sort(x), matrices(1), SMALL, (500, 1000)),
+    "sort": Case(lambda f, x: f.sort(x), matrices(1), SMALL, (500, 1000), checked=1),  # for ties
     "top_k": Case(lambda f, x: f.top_k(x, 8), matrices(1), SMALL, (100, 30000)),
-    "normal": Case(lambda f, x: x * f.normal(x.shape), matrices(1), SMALL, LARGE, is_random=True),
+    "normal": Case(lambda f, x: x * f.normal(x.shape), matrices(1), SMALL, LARGE, checked=0),
     "matmul": Case(lambda f, a, b: a @ b, product, (40, 50, 60), (1200, 1000, 1100)),
     "matmul_f64": Case(lambda f, a, b: a @ b, product, (40, 50, 60), (900, 800, 700), "f64"),
     "matrix_vector": Case(lambda f, a, b: a @ b, lambda m, n: [(m, n), (n,)], SMALL, LARGE),

@@ -80,6 +80,8 @@ def start_peers(name: str, options: argparse.Namespace, ours: list[str]) -> dict
         for peer in installed_peers(options.python, options.peers):
             _, script, extra = PEERS[peer]
             print(f"{name}: starting {peer}", file=sys.stderr)
+            if "compiled" in extra and WORKLOADS[name].model == "unet":
+                continue  # PyTorch cannot compile the JVP of its group norm
             peers[peer] = Contender([options.python, str(HERE / script), name, trace, *extra])
             (loss,) = peers[peer].greeting
             if not math.isclose(loss, expected, rel_tol=2e-2 if "bf16" in extra else 1e-4):
@@ -223,6 +225,7 @@ def main() -> None:
     columns, rates, sgemm = {}, {}, 0.0
     for name in options.only.split(","):
         columns[name], rates[name] = measure(name, options)
+        print(columns[name], file=sys.stderr)
         sgemm = max(sgemm, *limit.ask("sgemm"))  # a limit is the best that the machine ever does
     limit.close()
     for name, column in columns.items():
