@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
-# The ablation of the MeanFlow paper (arXiv 2505.13447), with a tiny DiT on Fashion-MNIST. The
-# published figures are FID on ImageNet, so only their directions compare.
+# The ablation of the MeanFlow paper (arXiv 2505.13447), by its own recipe but with
+# a tiny DiT on Fashion-MNIST, and so a higher rate.
+# The published figures are FID on ImageNet, so only their directions compare.
 # Usage: ablation.sh [FOLDER] [OPTIONS of meanflow compare]
 set -eu
 source "$(dirname "$0")/data.sh"
@@ -27,11 +28,16 @@ p = 0|--weight-power 0|79.75
 p = 0.5|--weight-power 0.5|63.98
 guidance 2|--guidance 2|20.15
 guidance 3|--guidance 3|15.53
-guidance 2, kappa 0.5|--guidance 2 --kappa 0.5|18.63
+guidance 2, kappa 0.5|--guidance 2 --kappa 0.5|19.15
 smaller|--width 48 --depth 2|
 larger|--width 144 --depth 4|
+improved|--method imf|
+improved, second head|--method imf-full|
+predicting the image|--predicts image|
+smaller, predicting the image|--width 48 --depth 2 --predicts image|
+bfloat16|--precision bf16|
 TEXT
 
 exec wrong_tangents compare "${sets[@]}" "${cases[@]}" --out results/ablation --eval '--rows 2000' \
-    --train '--method meanflow --preset paper --jump-share 0.25 --time-mean -0.4 --patch 7 --width 96 --depth 3 --heads 3 --shard 16 --steps 1000 --ema 0.98' \
+    --train '--preset paper --rate 5e-3 --patch 7 --width 96 --depth 3 --heads 3 --shard 16 --steps 1000 --ema 0.98' \
     --metrics 'frechet distance,precision,recall,label agreement' "$@"

@@ -27,7 +27,9 @@ def race(contenders: dict[str, Contender], command: str, rounds: int) -> dict[st
     results = {who: contender.ask(command) for who, contender in contenders.items()}
     scale = 1e-3 * results["ours"][1]
     for who, figures in results.items():
-        pairs = list(zip(figures, results["ours"], strict=True))[: CASES[command.split()[1]].checked]
+        pairs = list(zip(figures, results["ours"], strict=True))[
+            : CASES[command.split()[1]].checked
+        ]
         if not all(math.isclose(a, b, rel_tol=1e-2, abs_tol=10 * scale) for a, b in pairs):
             sys.exit(f"{command}: {who} gives {figures}, and we give {results['ours']}")
     turns: dict[str, list[float]] = {who: [] for who in contenders}

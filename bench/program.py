@@ -20,16 +20,22 @@ def peak_mib(status: Path) -> float:
         return 0
 
 
+def finish(process: "subprocess.Popen[str]") -> float:
+    """Waits for it to succeed, and gives its peak MiB."""
+    # The peak that wait4 reports would count this process's memory too.
+    status, peak = Path(f"/proc/{process.pid}/status"), 0.0
+    while process.poll() is None:
+        peak = max(peak, peak_mib(status))
+        time.sleep(0.05)
+    if process.returncode != 0:
+        raise SystemExit(f"{process.args!r} failed")
+    return peak
+
+
 def train(*words: str | Path) -> tuple[float, float]:
     """The seconds and the peak MiB that the whole command took."""
     began = time.monotonic()
-    with subprocess.Popen(["meanflow", "train", *words, "--quiet", "--overwrite"]) as trainer:
-        # The peak that wait4 reports would count this process's memory too.
-        status = Path(f"/proc/{trainer.pid}/status")
-        peak = 0.0
-        while trainer.poll() is None:
-            peak = max(peak, peak_mib(status))
-            time.sleep(0.05)
-    if trainer.returncode != 0:
-        raise SystemExit("training failed")
+    command = ["meanflow", "train", *map(str, words), "--quiet", "--overwrite"]
+    with subprocess.Popen(command, text=True) as trainer:
+        peak = finish(trainer)
     return time.monotonic() - began, peak

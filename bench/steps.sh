@@ -8,6 +8,7 @@ add_rna
 add_rotations_and_poses
 [[ -n $folder ]] || sets=(spiral checkerboard knot swiss-roll)
 
-exec meanflow compare "${sets[@]}" --out results/steps --case fm --case meanflow --case lagrangian \
+exec meanflow compare "${sets[@]}" --out results/steps --case fm \
+    --case meanflow --case lagrangian --case 'matched: --matching 0.2' \
     --train '--prior fitted --steps 8000' --nfe 1,2,4,16,64 --eval '--draws 10' \
     --metrics 'mmd fine,microseconds per row,steps,training seconds' "$@"

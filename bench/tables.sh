@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# The tables of the Riemannian MeanFlow paper (arXiv 2603.10718), with every method on one network.
+# The tables of the Riemannian MeanFlow paper (arXiv 2603.10718), by its own recipe but with a smaller
+# network, batch and number of steps, and so a higher rate. Our recipe, without cells, stands beside it.
 # Usage: tables.sh [DATA_FOLDER] [OPTIONS of meanflow compare, such as --only 'fire/' or --seeds 3]
 set -eu
 source "$(dirname "$0")/data.sh"
@@ -17,20 +18,19 @@ sets+=(swiss-roll)
 add_rotations_and_poses
 [[ -n $folder ]] || sets+=(spiral knot grasps)
 
+recipe='--preset paper-riemannian --width 64 --batch 256 --rate 5e-3'
 cases=()
-for method in fm meanflow meanflow-mt imf eulerian lagrangian semigroup alpha-flow consistency; do
-    cases+=(--case $method)
+for method in fm consistency lagrangian meanflow meanflow-mt; do
+    cases+=(--case "$method: $recipe --method $method")
 done
-for method in meanflow meanflow-mt lagrangian; do
-    cases+=(--case "$method, uniform: --method $method --prior standard")
-done
+cases+=(--case 'our recipe: --prior fitted')
 
 # The paper's one-step figures for RFM, RCT, G-LSD, RMF and RMF-MT.
 published=()
 while IFS=, read -r set metric figures; do
     IFS=, read -ra figures <<<"$figures"
     i=0
-    for case in fm consistency 'lagrangian, uniform' 'meanflow, uniform' 'meanflow-mt, uniform'; do
+    for case in fm consistency lagrangian meanflow meanflow-mt; do
         [[ -z ${figures[i]} ]] || published+=(--published "$set|$case|$metric|${figures[i]}")
         i=$((i + 1))
     done
@@ -42,7 +42,7 @@ fire,mmd paper,0.377,0.080,0.027,0.042,0.032
 rna,marginal mmd paper,0.68,0.11,0.08,,0.07
 TEXT
 
-meanflow compare "${sets[@]}" "${cases[@]}" "${published[@]}" --out $out --train '--prior fitted --steps 3000' --eval '--draws 20' \
+meanflow compare "${sets[@]}" "${cases[@]}" "${published[@]}" --out $out --train '--steps 3000' --eval '--draws 20' \
     --metrics 'mmd paper,marginal mmd paper,mmd fine,steps,training seconds' "$@"
 
 # How often PCGrad's two gradients conflict, against what it gains over plain MeanFlow.

@@ -23,7 +23,7 @@ foreach name : ['custom_op', 'custom_parts', 'derivatives', 'distil', 'drifting'
 endforeach
 
 test_environment = {'MEANFLOW': meanflow_program.full_path(), 'WORKLOAD': workload.full_path(),
-  'AD_LIBRARY': ad_library.get_shared_lib().full_path(), 'GPT2': examples['gpt2'].full_path(),
+  'AD_LIBRARY': ad_library.get_shared_lib().full_path(), 'VAE': vae_runner.full_path(), 'GPT2': examples['gpt2'].full_path(),
   'TEST_SOURCES': meson.current_source_dir(), 'PYTHONPATH': meson.project_source_root() / 'bench',
   'LSAN_OPTIONS': 'print_suppressions=0:suppressions=' + meson.current_source_dir() / 'support/leaks.txt'}
 count_allocations = ['-Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=aligned_alloc']
@@ -31,10 +31,11 @@ count_allocations = ['-Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=alig
 test_programs = {}
 foreach name : ['ad/ops', 'ad/values', 'ad/modes', 'ad/tape', 'ad/blocks', 'ad/accuracy',
                 'ad/mistakes', 'ad/scopes', 'ad/edges', 'ad/debugging', 'ad/speed_ups', 'nn/layers',
-                'nn/building', 'nn/foreign',                'nn/files', 'nn/trainer', 'nn/settings',
+                'nn/building', 'nn/foreign', 'nn/files', 'nn/trainer', 'nn/settings',
                 'manifold/properties', 'manifold/cases', 'meanflow/objectives', 'meanflow/trainer',
                 'meanflow/parts', 'meanflow/metrics', 'meanflow/golden', 'meanflow/generator',
-                'meanflow/margins', 'meanflow/choices', 'program/mixed', 'program/verdicts',
+                'meanflow/margins', 'meanflow/choices', 'meanflow/papers', 'meanflow/guidance',
+                'meanflow/matching', 'program/mixed', 'program/verdicts',
                 'program/tables', 'program/columns', 'program/commands', 'program/images',
                 'program/allocation', 'program/guard', 'program/surroundings',
                 'program/durability', 'program/handover', 'program/quality'] + (mpi.found() ? ['program/ranks'] : [])
@@ -49,7 +50,7 @@ if nvcc.found()
   subdir('cuda')
 endif
 
-test('peers', find_program('peers/run'), timeout: 900, depends: [meanflow_program, workload, examples['gpt2']],
+test('peers', find_program('peers/run'), timeout: 900, depends: [meanflow_program, workload, vae_runner, examples['gpt2']],
   env: test_environment)
 
 # Without -Dfuzz=true they are only compiled.

@@ -36,3 +36,14 @@ nn_text roughly(const meanflow_column *column, double value)
     nn_append(&text, fabs(value) >= 1e3 && fabs(value) < 1e15 ? "%.0f" : "%.4g", value);
     return text;
 }
+
+bool file_in_cache(const char *name, nn_path *path, ad_error *error)
+{
+    const char *cache = getenv("XDG_CACHE_HOME"), *home = getenv("HOME");
+    if ((!cache || !*cache) && !home)
+        return ad_error_set(error, "there is no cache folder for %s; set XDG_CACHE_HOME", name);
+    const nn_path folder =
+        cache && *cache ? nn_file_in(cache, "dualtape") : nn_file_in(home, ".cache/dualtape");
+    *path = nn_file_in(folder.text, name);
+    return nn_make_folder(folder.text, error);
+}

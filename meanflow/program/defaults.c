@@ -49,7 +49,9 @@ static bool check_settings_of_parts(invocation *call, const meanflow_objective *
     return true;
 }
 
-static bool apply_presets(invocation *call, meanflow_settings *settings)
+/* `domain` is NULL until the data has been read. */
+static bool apply_presets(invocation *call, const meanflow_domain *domain,
+                          meanflow_settings *settings)
 {
     bool ok = true;
     for (int i = 0; ok && i < call->line.count; i++) {
@@ -59,12 +61,29 @@ static bool apply_presets(invocation *call, meanflow_settings *settings)
                                                                         : NULL,
                       ',', call->error))
             ok = false;
-        for (int j = 0; ok && j < presets.count; j++)
+        for (int j = 0; ok && j < presets.count; j++) {
             ok =
                 meanflow_apply_preset(settings, presets.items[j], call->error) || blame_usage(call);
+            if (same(presets.items[j], "paper-riemannian") && domain &&
+                domain->space.maps == manifold_so3().maps)
+                settings->jump_share = 0.9;
+        }
         nn_words_destroy(&presets);
     }
     return ok;
+}
+
+void apply_presets_to_data(const invocation *call, data_request *request)
+{
+    for (int i = 0; i < call->line.count; i++) {
+        if (!same(call->line.given[i].setting->name, "preset") ||
+            !strstr(call->line.given[i].value, "paper-cifar"))
+            continue;
+        if (!option_given(call, "label"))
+            request->main.labels = "none";
+        if (!option_given(call, "holdout"))
+            request->holdout = 0;
+    }
 }
 
 /* An option that nothing would read is a mistake. A program's own network may read the dropout. */
@@ -97,6 +116,7 @@ static bool check_all_are_read(invocation *call, const meanflow_settings *s, con
          !objective->unweighted},
         {"time-mean|time-deviation", "--times logit-normal", s->times == MEANFLOW_LOGIT_NORMAL},
         {"label-dropout", "data with labels", domain->classes > 0},
+        {"steady-ema", "an --ema above 0", s->ema > 0},
         {"guidance-from|guidance-to", "--guidance", s->guidance != 1 || s->kappa != 0}};
     for (int i = call->shared; i < call->line.count; i++) {
         const char *name = call->line.given[i].setting->name;
@@ -109,9 +129,10 @@ static bool check_all_are_read(invocation *call, const meanflow_settings *s, con
                                    meanflow_find_network(call->extensions, s->model, NULL));
 }
 
-static bool apply_options(invocation *call, meanflow_settings *settings)
+static bool apply_options(invocation *call, const meanflow_domain *domain,
+                          meanflow_settings *settings)
 {
-    if (!apply_presets(call, settings))
+    if (!apply_presets(call, domain, settings))
         return false;
     for (int i = 0; i < call->line.count; i++)
         if (is_setting(call, call->line.given[i].setting->name) &&
@@ -124,15 +145,16 @@ static bool apply_options(invocation *call, meanflow_settings *settings)
            blame_usage(call);
 }
 
-/* Cells are the default, but guidance cannot use them, and a program's own method or network may
- * expect the data's own manifold. */
+/* Cells are the default, but guidance and matching cannot use them, and a program's own method or
+ * network may expect the data's own manifold. */
 static bool choose_prior(invocation *call, meanflow_settings *settings)
 {
     *settings = meanflow_default_settings();
     settings->prior = MEANFLOW_CELLS;
-    if (!apply_options(call, settings))
+    if (!apply_options(call, NULL, settings))
         return false;
     const bool suits = settings->guidance == 1 && settings->kappa == 0 &&
+                       settings->most_guidance == 1 && settings->matching == 0 &&
                        meanflow_find_objective(NULL, settings->method, NULL) &&
                        meanflow_find_network(NULL, settings->model, NULL);
     if (settings->prior == MEANFLOW_CELLS && !suits && !option_given(call, "prior"))
@@ -154,15 +176,50 @@ bool choose_settings(invocation *call, const dataset *data, const meanflow_schem
     const bool has_cells = settings->prior == MEANFLOW_CELLS && !images &&
                            (domain->space.tangent_size <= WIDEST_WITH_CELLS ||
                             domain->coordinates || schema->label_gaps > 0);
+    const nn_name method = nn_named("%s", settings->method);
     *settings = has_cells ? meanflow_settings_with_cells(domain, rows)
                           : meanflow_settings_for(domain, rows);
     if (images && same(option_text(call, "model"), "unet"))
         meanflow_apply_preset(settings, "small-unet", NULL);
-    if (!apply_options(call, settings))
+    if (!meanflow_find_objective(NULL, method.text,
+                                 NULL)) { /* a program's own method is tried as it is */
+        settings->matching = 0;
+        settings->most_guidance = 1;
+    }
+    if (!apply_options(call, domain, settings))
         return false;
     /* Whoever asks for a short training means all of it. */
     if (settings->prior == MEANFLOW_CELLS && settings->steps > 0 &&
         !option_given(call, "choice-steps"))
         settings->choice_steps = least(settings->choice_steps, settings->steps);
     return check_all_are_read(call, settings, data, schema);
+}
+
+bool check_all_apply(invocation *call, const meanflow_settings *asked, const meanflow_model *model)
+{
+    const struct {
+        const char *name, *with, *need;
+        bool was_dropped, is_on;
+    } rules[] = {{.name = "matching",
+                  .with = "matching-rate",
+                  .need = "a one-step method, a single prior and no --guidance",
+                  .was_dropped = asked->matching != model->settings.matching,
+                  .is_on = model->settings.matching > 0},
+                 {.name = "most-guidance",
+                  .with = "guided-share",
+                  .need = "labels, label dropout, a single prior, a method that learns velocities, "
+                          "and no --guidance",
+                  .was_dropped = asked->most_guidance != model->settings.most_guidance,
+                  .is_on = model->settings.most_guidance > 1}};
+    for (int i = call->shared; i < call->line.count; i++) {
+        const char *name = call->line.given[i].setting->name;
+        for (int j = 0; j < LENGTH(rules); j++) {
+            if (same(name, rules[j].name) && rules[j].was_dropped)
+                return misuse(call, "--%s would have no effect: it needs %s", name, rules[j].need);
+            if (same(name, rules[j].with) && !rules[j].is_on)
+                return misuse(call, "--%s would have no effect: it is for --%s", name,
+                              rules[j].name);
+        }
+    }
+    return true;
 }

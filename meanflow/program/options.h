@@ -12,7 +12,7 @@ typedef struct {
     int fewest_operands, most_operands;
     /* Their values stay text until they are asked for. One whose argument is a FILE names an input,
      * unless it is --out. */
-    const nn_setting *options[4];
+    const nn_setting *options[5];
     bool takes_settings;
 } command;
 

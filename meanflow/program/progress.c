@@ -82,7 +82,7 @@ static bool measure(progress *p, ad_error *error)
     return meanflow_compare(c, MEANFLOW_SAMPLES, sampling, p->pool, &p->latest, error) &&
            (c->model->domain.image.rank == 0
                 ? classify(p, sampling)
-                : plot_class_grid(nn_file_in(p->folder, PREVIEW_FILE).text, p->run, sampling,
+                : plot_class_grid(nn_file_in(p->folder, PREVIEW_FILE).text, p->run, NULL, sampling,
                                   p->pool, error));
 }
 

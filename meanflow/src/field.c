@@ -1,5 +1,5 @@
 /* The network as a vector field on the manifold. */
-#include <dualtape/meanflow.h>
+#include "parts.h"
 
 int64_t meanflow_time_count(const meanflow_settings *settings)
 {
@@ -32,17 +32,42 @@ static bool is_same_tensor(ad_tensor a, ad_tensor b)
     return a.tape == b.tape && a.slot == b.slot;
 }
 
+ad_tensor meanflow_guidance_controls(const meanflow_model *model, ad_tensor scale, ad_tensor from,
+                                     ad_tensor to)
+{
+    const ad_tensor parts[GUIDANCE_CONTROLS] = {ad_affine(ad_pow(scale, -1), -1, 1), from,
+                                                ad_affine(to, -1, 1)};
+    return ad_pad(ad_concat(parts, GUIDANCE_CONTROLS, 1), 1, 0,
+                  model->controls - GUIDANCE_CONTROLS);
+}
+
+/* What the network is told: the controls follow the given values. */
+static meanflow_condition told(const meanflow_field *field, int64_t rows)
+{
+    const meanflow_model *model = field->model;
+    if (model->controls == 0)
+        return field->condition;
+    ad_tensor controls = field->controls;
+    if (ad_is_none(controls))
+        controls =
+            ad_full(field->weights.tape, model->weights.dtype, AD_SHAPE(rows, model->controls), 0);
+    return (meanflow_condition){
+        .labels = field->condition.labels,
+        .given = ad_concat((ad_tensor[]){field->condition.given, controls}, 2, 1)};
+}
+
 /* A caller may have copied the field and changed its condition. */
-static ad_tensor encoded_condition(const meanflow_field *field)
+static ad_tensor encoded_condition(const meanflow_field *field, meanflow_condition condition)
 {
     const meanflow_model *model = field->model;
     if (!model->network->encode)
         return AD_NONE;
     if (!ad_is_none(field->encoded) &&
         is_same_tensor(field->encoded_from.labels, field->condition.labels) &&
-        is_same_tensor(field->encoded_from.given, field->condition.given))
+        is_same_tensor(field->encoded_from.given, field->condition.given) &&
+        is_same_tensor(field->encoded_controls, field->controls))
         return field->encoded;
-    return model->network->encode(model->layers, field->weights, field->condition);
+    return model->network->encode(model->layers, field->weights, condition);
 }
 
 static bool check_condition(const meanflow_field *field)
@@ -58,8 +83,12 @@ static bool check_condition(const meanflow_field *field)
 
 meanflow_field meanflow_encode_condition(meanflow_field field)
 {
-    field.encoded = check_condition(&field) ? encoded_condition(&field) : AD_NONE;
+    /* Without its controls, the number of rows is not known yet. */
+    if (!check_condition(&field) || (field.model->controls > 0 && ad_is_none(field.controls)))
+        return field;
+    field.encoded = encoded_condition(&field, told(&field, 0));
     field.encoded_from = field.condition;
+    field.encoded_controls = field.controls;
     return field;
 }
 
@@ -86,6 +115,19 @@ static ad_tensor masked(ad_tensor x, ad_tensor mask)
     return ad_is_none(mask) ? x : ad_mul(x, mask);
 }
 
+/* From one of the network's outputs. */
+static ad_tensor as_tangent(const meanflow_field *field, ad_tensor head, ad_tensor z, ad_tensor r,
+                            ad_tensor t)
+{
+    const meanflow_model *model = field->model;
+    const manifold *space = &model->domain.space;
+    if (model->settings.scaling == MEANFLOW_FITTED)
+        head = ad_mul(head, per_column(z, model->statistics.velocity_scale, space->tangent_size));
+    if (model->is_flow)
+        head = ad_add(masked(head, mask_of(field)), normal_velocity(z, r, t));
+    return manifold_project(space, z, head);
+}
+
 meanflow_heads meanflow_apply(const meanflow_field *field, ad_tensor z, ad_tensor r, ad_tensor t)
 {
     const meanflow_model *model = field->model;
@@ -96,18 +138,17 @@ meanflow_heads meanflow_apply(const meanflow_field *field, ad_tensor z, ad_tenso
             ad_fail(field->weights.tape, "the field of a model with cells is its flow's")};
     check_condition(field);
 
-    bool scaled = model->settings.scaling == MEANFLOW_FITTED;
-    const ad_tensor mask = mask_of(field);
-    ad_tensor features = masked(manifold_features(space, z), mask);
-    if (scaled && !model->is_flow)
+    const meanflow_condition condition = told(field, ad_dim(z, 0));
+    ad_tensor features = masked(manifold_features(space, z), mask_of(field));
+    if (model->settings.scaling == MEANFLOW_FITTED && !model->is_flow)
         features = ad_div(ad_sub(features, per_column(z, s->feature_mean, space->feature_size)),
                           per_column(z, s->feature_scale, space->feature_size));
     const meanflow_inputs inputs = {.features = features,
                                     .times = time_inputs(model->settings.time_inputs, r, t),
-                                    .condition = field->condition,
+                                    .condition = condition,
                                     .dropout = field->dropout,
                                     .dropout_key = field->dropout_key,
-                                    .encoded = encoded_condition(field)};
+                                    .encoded = encoded_condition(field, condition)};
     ad_tensor u = model->network->apply(model->layers, field->weights, &inputs), extra = AD_NONE;
     const int64_t size = space->tangent_size, all = meanflow_output_size(&model->domain);
     if (!ad_shape_equal(ad_shape_of(u), AD_SHAPE(ad_dim(z, 0), all)))
@@ -118,11 +159,10 @@ meanflow_heads meanflow_apply(const meanflow_field *field, ad_tensor z, ad_tenso
         extra = ad_slice(u, 1, size, all - size);
         u = ad_slice(u, 1, 0, size);
     }
-    if (scaled)
-        u = ad_mul(u, per_column(z, s->velocity_scale, size));
-    if (model->is_flow)
-        u = ad_add(masked(u, mask), normal_velocity(z, r, t));
-    return (meanflow_heads){.velocity = manifold_project(space, z, u), .extra = extra};
+    meanflow_heads heads = {.velocity = as_tangent(field, u, z, r, t), .extra = extra};
+    if (model->objective->has_instant_head)
+        heads.instant = as_tangent(field, ad_slice(extra, 1, 0, size), z, t, t);
+    return heads;
 }
 
 ad_tensor meanflow_velocity(const meanflow_field *field, ad_tensor z, ad_tensor r, ad_tensor t)

@@ -14,7 +14,12 @@ enum {
     KEY_DROPOUT,
     KEY_OBJECTIVE,
     KEY_METRICS,
-    KEY_CHOICES
+    KEY_CHOICES,
+    KEY_LATENTS,
+    KEY_FLIPS,
+    KEY_CHANGES,
+    KEY_GUIDANCE,
+    KEY_MATCHING
 };
 
 #endif

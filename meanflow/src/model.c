@@ -1,6 +1,9 @@
 /* Making a model. */
+#include "augment.h"
 #include "choices/chooser.h"
 #include "keys.h"
+#include "matching/matcher.h"
+#include "parts.h"
 
 #include <dualtape/meanflow.h>
 #include <math.h>
@@ -35,7 +38,7 @@ static bool create_statistics(meanflow_statistics *s, const meanflow_domain *dom
 static bool check_guidance(const meanflow_model *model, ad_error *error)
 {
     const meanflow_settings *settings = &model->settings;
-    if (settings->guidance == 1 && settings->kappa == 0)
+    if (!has_fixed_guidance(settings))
         return true;
     if (model->is_flow)
         return ad_error_set(error, "guidance acts on the jump alone, so it needs --prior fitted");
@@ -44,6 +47,34 @@ static bool check_guidance(const meanflow_model *model, ad_error *error)
     return model->objective->instant ||
            ad_error_set(error, "guidance needs u(z, t, t), which the method %s does not learn",
                         settings->method);
+}
+
+/* The defaults for images ask for matching and for a range of guidance, whatever the method.
+ * Matching would undo a fixed guidance, and needs a method whose sample is one jump. */
+static void drop_what_cannot_apply(meanflow_model *model)
+{
+    meanflow_settings *s = &model->settings;
+    const meanflow_objective *objective = model->objective;
+    if (has_fixed_guidance(s) || model->domain.classes == 0 || s->label_dropout == 0 ||
+        model->is_flow || !objective->instant || !model->network->takes_controls)
+        s->most_guidance = 1;
+    if (has_fixed_guidance(s) || !objective->jump || model->is_flow ||
+        (objective->sampler && objective->sampler != &meanflow_renoise))
+        s->matching = 0;
+}
+
+static bool count_controls(meanflow_model *model, ad_error *error)
+{
+    const meanflow_settings *s = &model->settings;
+    if ((s->flips || s->augment > 0) && model->domain.image.rank == 0)
+        return ad_error_set(error, "flips and augment are for images");
+    if (s->augment > 0 && !model->network->takes_controls)
+        return ad_error_set(
+            error, "the model %s takes no controls, so it cannot be told of an augmentation",
+            s->model);
+    model->controls =
+        (s->most_guidance > 1 ? GUIDANCE_CONTROLS : 0) + (s->augment > 0 ? CHANGE_SIZE : 0);
+    return true;
 }
 
 /* A preset may name the settings of parts that were not chosen, so only a name that no part has is
@@ -112,6 +143,9 @@ static bool build(meanflow_model *model, const meanflow_extensions *extensions,
         model->objective ? meanflow_find_network(extensions, settings->model, error) : NULL;
     if (!model->network || !check_guidance(model, error))
         return false;
+    drop_what_cannot_apply(model);
+    if (!count_controls(model, error))
+        return false;
     model->layers = calloc(1, model->network->size + 1);
     model->options = calloc(1, model->objective->options_size + 1);
     if (!model->layers || !model->options ||
@@ -125,7 +159,11 @@ static bool build(meanflow_model *model, const meanflow_extensions *extensions,
         return false;
 
     model->domain.extra_heads = model->objective->extra_heads;
-    model->network->declare(model->layers, &model->parameters, settings, domain);
+    meanflow_domain with_controls = *domain;
+    with_controls.given += model->controls;
+    model->network->declare(model->layers, &model->parameters, settings, &with_controls);
+    if (settings->matching > 0 && !matcher_create(model, error))
+        return false;
     if (model->parameters.size > MEANFLOW_MAX_PARAMETERS)
         return ad_error_set(error, "the network has %lld parameters, and the limit is %lld",
                             (long long)model->parameters.size, MEANFLOW_MAX_PARAMETERS);
@@ -201,6 +239,7 @@ void meanflow_model_destroy(meanflow_model *model)
                      s->top_speed,      model->layers,   model->options};
     for (size_t i = 0; i < sizeof owned / sizeof *owned; i++)
         free(owned[i]);
+    matcher_destroy(model->matcher);
     nn_parameters_destroy(&model->parameters);
     if (model->average.memory != model->weights.memory)
         ad_block_destroy(&model->average);

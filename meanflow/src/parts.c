@@ -3,13 +3,19 @@
 
 #include <string.h>
 
-static const meanflow_objective *const objectives[] = {&meanflow_fm,          &meanflow_meanflow,
-                                                       &meanflow_meanflow_mt, &meanflow_imf,
-                                                       &meanflow_eulerian,    &meanflow_lagrangian,
-                                                       &meanflow_semigroup,   &meanflow_alpha_flow,
-                                                       &meanflow_consistency, NULL};
-static const meanflow_network *const networks[] = {&meanflow_mlp, &meanflow_wide_mlp, &meanflow_dit,
-                                                   &meanflow_unet, NULL};
+static const meanflow_objective *const objectives[] = {&meanflow_fm,
+                                                       &meanflow_meanflow,
+                                                       &meanflow_meanflow_mt,
+                                                       &meanflow_imf,
+                                                       &meanflow_imf_full,
+                                                       &meanflow_eulerian,
+                                                       &meanflow_lagrangian,
+                                                       &meanflow_semigroup,
+                                                       &meanflow_alpha_flow,
+                                                       &meanflow_consistency,
+                                                       NULL};
+static const meanflow_network *const networks[] = {
+    &meanflow_mlp, &meanflow_wide_mlp, &meanflow_timed_mlp, &meanflow_dit, &meanflow_unet, NULL};
 static const meanflow_sampler *const samplers[] = {&meanflow_jumps,    &meanflow_euler,
                                                    &meanflow_midpoint, &meanflow_renoise,
                                                    &meanflow_no_jump,  NULL};

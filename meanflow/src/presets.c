@@ -2,8 +2,8 @@
 #include "small.h"
 
 // clang-format off
-#define PAPER "prior=standard scaling=none  times=logit-normal time-mean=-0.4 time-deviation=1 weight-power=1 weight-offset=0.01 time-power=1 jump-share=0.25 from-noise=0 robustness=0"
-#define PLAIN_ADAM "optimiser=adamw final-rate=1 clip=0 weight-decay=0 method=meanflow "
+#define AS_PUBLISHED "method=meanflow prior=standard scaling=none optimiser=adamw rate=1e-4 warmup=0 clip=0 precision=f32 time-power=1 jump-share=0.25 from-noise=0 robustness=0 matching=0 most-guidance=1 "
+#define PAPER AS_PUBLISHED "times=logit-normal time-pairs=sorted time-mean=-0.4 time-deviation=1 time-inputs=t,gap weight-power=1 weight-offset=0.01 final-rate=1 beta2=0.95 weight-decay=0 label-dropout=0.1 design=paper predicts=velocity"
 #define DIT(size, depth, width, heads) \
     {"dit-" #size "2", "a named size of DiT", "model=dit patch=2 shard=2 depth=" #depth " width=" #width " heads=" #heads}, \
     {"dit-" #size "4", "a named size of DiT", "model=dit patch=4 shard=8 depth=" #depth " width=" #width " heads=" #heads}
@@ -12,15 +12,16 @@ static const struct {
     const char *name, *help, *values;
 } presets[] = {
     {"long", "for fine detail in tables", "steps=100000"},
-    {"paper", "the papers' weight, times and prior", PAPER},
+    {"paper", "MeanFlow's loss, times, optimiser and first weights, for a network of any size", PAPER},
     {"cells", "the defaults for a table, after those for its width", "prior=cells steps=0 rate=0.003 robustness=0 time-power=1 label-dropout=0"},
     {"wide", "the defaults for a table of 9 to 160 dimensions", "model=wide-mlp width=128 depth=4 steps=12000 rate=0.005 robustness=0 time-power=1"},
     {"wider", "after that, for up to 768", "depth=3 steps=4000"},
     {"widest", "and after that, for more", "width=384 depth=1 batch=256 shard=128 optimiser=adamw rate=0.003"},
-    {"images", "the defaults for images", "method=imf model=dit width=96 depth=4 batch=64 shard=8 steps=5000 warmup=100 rate=0.01 prior=standard scaling=none jump-share=0.5 times=logit-normal time-mean=0.4 time-power=1 weight-power=1"},
-    {"small-unet", "the defaults for --model unet on images", "model=unet width=16 levels=1,2,4 depth=1 shard=4 batch=32 steps=2500"},
-    {"paper-imagenet", "MeanFlow's DiT-B/4 on latents", PLAIN_ADAM PAPER " model=dit patch=4 depth=12 width=768 heads=12 batch=256 shard=4 steps=400000 rate=1e-4 warmup=0 beta2=0.95 ema=0.9999"},
-    {"paper-cifar", "MeanFlow's U-Net on CIFAR-10", PLAIN_ADAM PAPER " model=unet width=128 levels=2,2,2 depth=4 dropout=0.2 batch=1024 shard=1 steps=800000 rate=6e-4 warmup=10000 beta2=0.999 ema=0.99995 jump-share=0.75 time-mean=-2 time-deviation=2 weight-power=0.75"},
+    {"images", "the defaults for images", "method=imf model=dit width=128 depth=4 batch=64 shard=16 steps=9000 warmup=100 rate=0.007 weight-decay=0.02 precision=bf16 most-guidance=4 guided-share=0.2 matching=0.2 prior=standard scaling=none jump-share=0.5 times=logit-normal time-mean=0.4 time-power=1 weight-power=1"},
+    {"small-unet", "the defaults for --model unet on images", "model=unet width=16 levels=1,2,4 depth=1 shard=4 batch=32 steps=2500 rate=0.01"},
+    {"paper-imagenet", "MeanFlow's released DiT-B/4, on latents", PAPER " model=dit patch=4 depth=12 width=768 heads=12 batch=256 shard=4 steps=1200960 ema=0.9999 steady-ema=yes flips=yes guidance=2 kappa=0.5"},
+    {"paper-cifar", "MeanFlow's U-Net on CIFAR-10, which also implies --label none --holdout 0", PAPER " model=unet width=128 levels=2,2,2 depth=4 dropout=0.2 batch=1024 shard=1 steps=800000 rate=6e-4 warmup=10000 beta2=0.999 ema=0.9999 steady-ema=yes flips=yes augment=0.12 jump-share=0.75 time-mean=-2 time-deviation=2 weight-power=0.75 weight-offset=0.001"},
+    {"paper-riemannian", "Riemannian MeanFlow with its smallest network, and on SO(3) with jump-share 0.9", AS_PUBLISHED "times=uniform time-pairs=nested time-inputs=t,r weight-power=0 final-rate=0.01 beta2=0.999 weight-decay=0.001 ema=0 model=timed-mlp width=512 depth=3 batch=2048 steps=75000"},
     DIT(s, 12, 384, 6), DIT(b, 12, 768, 12), DIT(m, 16, 1024, 16), DIT(l, 24, 1024, 16), DIT(xl, 28, 1152, 16),
 };
 // clang-format on

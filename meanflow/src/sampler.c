@@ -60,6 +60,24 @@ static bool has_learned(const meanflow_objective *objective, const meanflow_samp
     return sampler != &meanflow_renoise || objective->jump;
 }
 
+static bool resolve_guidance(const meanflow_model *model, meanflow_sampling *s, ad_error *error)
+{
+    const double most = model->settings.most_guidance;
+    s->guidance = s->guidance != 0 ? s->guidance : 1;
+    s->guidance_to = s->guidance_to != 0 ? s->guidance_to : 1;
+    if (s->guidance != 1 && most == 1)
+        return ad_error_set(error, "this model's guidance cannot be chosen; train one on labelled "
+                                   "data with --most-guidance");
+    if (!(s->guidance >= 1 && s->guidance <= most))
+        return ad_error_set(error, "the model learned guidance from 1 to %g, not %g", most,
+                            s->guidance);
+    if (!(s->guidance_from >= 0 && s->guidance_from <= 0.5 && s->guidance_to >= 0.5 &&
+          s->guidance_to <= 1))
+        return ad_error_set(
+            error, "guidance begins at a time from 0 to 0.5, and ends at one from 0.5 to 1");
+    return true;
+}
+
 bool meanflow_resolve_sampling(const meanflow_model *model, meanflow_sampling *sampling,
                                ad_error *error)
 {
@@ -78,12 +96,25 @@ bool meanflow_resolve_sampling(const meanflow_model *model, meanflow_sampling *s
             error, "the sampler %s makes a multiple of %lld network calls, up to %lld, not %lld",
             sampler->name, (long long)sampler->calls_per_step, (long long)most_calls,
             (long long)calls);
-    return true;
+    return resolve_guidance(model, sampling, error);
 }
 
 static ad_tensor rows_of(ad_tensor x, int64_t first, int64_t count)
 {
     return ad_is_none(x) ? x : ad_slice(x, 0, first, count);
+}
+
+static ad_tensor controls_for(const meanflow_model *model, meanflow_sampling sampling,
+                              ad_tape *tape, int64_t rows)
+{
+    if (model->controls == 0)
+        return AD_NONE;
+    ad_tensor zeros = ad_full(tape, model->weights.dtype, AD_SHAPE(rows, model->controls), 0);
+    if (sampling.guidance == 1)
+        return zeros;
+    return meanflow_guidance_controls(model, meanflow_time(zeros, sampling.guidance),
+                                      meanflow_time(zeros, sampling.guidance_from),
+                                      meanflow_time(zeros, sampling.guidance_to));
 }
 
 /* From `z`, or from noise if that is AD_NONE. */
@@ -92,6 +123,7 @@ static ad_tensor sample_shard(meanflow_field field, meanflow_sampling sampling, 
 {
     ad_tape *tape = field.weights.tape;
     const ad_mark start = ad_tape_mark(tape);
+    field.controls = controls_for(field.model, sampling, tape, rows);
     field = meanflow_encode_condition(field);
     const ad_mark mark = ad_tape_mark(tape);
     if (ad_is_none(z))
@@ -105,7 +137,7 @@ static ad_tensor sample_shard(meanflow_field field, meanflow_sampling sampling, 
         z = manifold_project_point(&field.model->domain.space, z);
         ad_tape_release(mark, &z, 1);
     }
-    if (!ad_is_none(field.encoded))
+    if (!ad_is_none(field.encoded) || !ad_is_none(field.controls))
         ad_tape_release(start, &z, 1);
     return z;
 }

@@ -11,8 +11,8 @@
 #define REAL(name, field, initial, low, high, help) {name, NN_REAL, AT(field), #initial, help, low, high}
 
 const nn_setting meanflow_common_settings[] = {
-    WORD("method", method, "lagrangian", "the objective: fm, meanflow, meanflow-mt, imf, eulerian, lagrangian, semigroup, alpha-flow or consistency"),
-    WORD("model", model, "mlp", "the network: mlp, wide-mlp, dit or unet"),
+    WORD("method", method, "lagrangian", "the objective: fm, meanflow, meanflow-mt, imf, imf-full, eulerian, lagrangian, semigroup, alpha-flow or consistency"),
+    WORD("model", model, "mlp", "the network: mlp, wide-mlp, timed-mlp, dit or unet"),
     INTEGER("width", width, 64, 1, 65536, "of the hidden layers"),
     INTEGER("depth", depth, 4, 1, NN_MAX_DEPTH, "hidden layers, DiT blocks, or U-Net blocks at each level"),
     REAL("dropout", dropout, 0, 0, 0.99, "in a U-Net"),
@@ -39,9 +39,11 @@ const nn_setting meanflow_common_settings[] = {
     REAL("weight-decay", weight_decay, 0, 0, 10, "decoupled"),
     REAL("clip", clip, 1, 0, 1e30, "the largest norm of the gradient; 0 for none"),
     REAL("ema", ema, 0.995, 0, 0.9999999, "the decay of the moving average, from which samples come; 0 keeps none"),
+    {.name = "steady-ema", .type = NN_FLAG, .offset = AT(steady_ema), .initial = "no", .formerly = "no", .help = "use that decay from the first step, where otherwise it starts lower"},
 
     REAL("jump-share", jump_share, 0.25, 0, 1, "the share of rows with r < t"),
     CHOICE("times", times, "uniform", "how r and t are drawn: uniform or logit-normal", "uniform|logit-normal"),
+    {.name = "time-pairs", .type = NN_CHOICE, .offset = AT(time_pairs), .initial = "apart", .formerly = "apart", .choices = "apart|sorted|nested", .help = "apart: rows with r = t draw one time, and the others sort two. sorted: all sort two, and those keep the larger. nested: all draw t, and r is a uniform share of it"},
     REAL("time-power", time_power, 2.5, 0.1, 10, "raises the times of rows with r = t to this power; above 1 favours fine detail"),
     REAL("time-mean", time_mean, -0.4, -10, 10, "of logit-normal times"),
     REAL("time-deviation", time_deviation, 1, 0, 10, "of logit-normal times"),
@@ -52,6 +54,12 @@ const nn_setting meanflow_common_settings[] = {
     REAL("kappa", kappa, 0, 0, 0.99, "the conditional field's share in the guided velocity"),
     REAL("guidance-from", guidance_from, 0, 0, 1, "the lowest t that is guided"),
     REAL("guidance-to", guidance_to, 1, 0, 1, "the highest t that is guided"),
+    {.name = "most-guidance", .type = NN_REAL, .offset = AT(most_guidance), .initial = "1", .formerly = "1", .low = 1, .high = 100, .help = "learn every scale of guidance from 1 to this, for sample --guidance to choose"},
+    {.name = "guided-share", .type = NN_REAL, .offset = AT(guided_share), .initial = "1", .formerly = "1", .low = 0.01, .high = 1, .help = "of the steps, which learn those scales; the others are unguided, and quicker"},
+    {.name = "flips", .type = NN_FLAG, .offset = AT(flips), .initial = "no", .formerly = "no", .help = "mirror half of the training images"},
+    {.name = "augment", .type = NN_REAL, .offset = AT(augment), .initial = "0", .formerly = "0", .high = 1, .help = "the chance that an image is zoomed, stretched or moved, each. The network is told, so samples are not"},
+    {.name = "matching", .type = NN_REAL, .offset = AT(matching), .initial = "0", .formerly = "0", .high = 0.99, .help = "the share of the steps, at the end, that match the distribution of one-step samples to the data's"},
+    {.name = "matching-rate", .type = NN_REAL, .offset = AT(matching_rate), .initial = "0.0002", .formerly = "0.0002", .low = 1e-12, .high = 1e30, .help = "the peak learning rate of those steps"},
     {NULL}};
 
 // clang-format on

@@ -1,6 +1,7 @@
 /* A model, its objective and its settings, put as a training for nn's trainer. */
 #include "choices/chooser.h"
 #include "keys.h"
+#include "matching/matcher.h"
 
 #include <float.h>
 
@@ -14,7 +15,9 @@ typedef struct {
 static void check_loss(const meanflow_objective *objective, meanflow_loss loss, ad_tape *tape,
                        int64_t rows)
 {
-    if (ad_tape_of(loss.rows) != tape || ad_count(loss.rows) != rows)
+    if (ad_tape_of(loss.rows) != tape || ad_count(loss.rows) != rows ||
+        (!ad_is_none(loss.auxiliary) &&
+         !ad_shape_equal(ad_shape_of(loss.auxiliary), ad_shape_of(loss.rows))))
         ad_fail(tape, "the objective %s must give one loss for each row", objective->name);
     if (!ad_is_none(loss.weight) && ad_count(loss.weight) != 1 &&
         !ad_shape_equal(ad_shape_of(loss.weight), ad_shape_of(loss.rows)))
@@ -30,6 +33,12 @@ static double weight_power(const meanflow_model *model)
     return model->objective->unweighted ? 0 : model->settings.weight_power;
 }
 
+/* In units of the paths' squared speed, the gradient's size does not depend on the data's. */
+static double gradient_scale(const meanflow_model *model)
+{
+    return pow(*model->statistics.squared_speed, weight_power(model) - 1);
+}
+
 static nn_loss weighted_loss(const nn_batch *shard)
 {
     const task *own = shard->context;
@@ -38,11 +47,19 @@ static nn_loss weighted_loss(const nn_batch *shard)
     const bool jumps = shard->first < own->jump_rows;
     meanflow_batch batch = meanflow_draw_batch(model, &own->data, shard->tape, shard->step,
                                                shard->first, shard->count, jumps);
+    if (is_matching(model, shard->step)) {
+        nn_loss loss = matching_loss(&batch);
+        loss.rows = ad_scale(loss.rows, 1 / gradient_scale(model));
+        return loss;
+    }
     meanflow_loss loss = jumps ? objective->jump(&batch) : objective->instant(&batch);
     check_loss(objective, loss, shard->tape, shard->count);
 
     double offset = model->settings.weight_offset * *model->statistics.squared_speed;
     ad_tensor weighted = meanflow_adaptive_weight(loss.rows, weight_power(model), offset);
+    if (!ad_is_none(loss.auxiliary))
+        weighted =
+            ad_add(weighted, meanflow_adaptive_weight(loss.auxiliary, weight_power(model), offset));
     if (!ad_is_none(loss.weight))
         weighted = ad_mul(weighted, ad_stop_gradient(loss.weight));
     return (nn_loss){.rows = weighted, .second = loss.second, .figure = loss.rows};
@@ -94,26 +111,28 @@ static nn_objective objective_for(const task *own)
         .couples_rows = model->objective->couples_rows,
         .split = own->jump_rows,
         .has_second = model->objective->has_second,
-        /* In units of the paths' squared speed, the gradient's size does not depend on the data's.
-         */
-        .scale = pow(*model->statistics.squared_speed, weight_power(model) - 1),
+        .scale = gradient_scale(model),
         /* Weights can run away for thousands of steps before anything overflows. */
         .limit = 1e6 * top_speed * top_speed};
 }
 
-static nn_optimiser_settings optimiser_for(const meanflow_settings *s)
+static nn_optimiser_settings optimiser_for(const meanflow_model *model)
 {
+    const meanflow_settings *s = &model->settings;
+    const int64_t matching = s->steps - steps_of_objective(model);
     return (nn_optimiser_settings){
         .rate = fmax(s->rate, DBL_MIN), /* here a 0 is meant, not forgotten */
         .warmup = s->warmup,
-        .steps = s->steps,
+        .steps = s->steps - matching,
         .final_share = s->final_rate,
         .beta1 = 0.9,
         .beta2 = fmax(s->beta2, DBL_MIN),
         .weight_decay = s->weight_decay,
         .clip = s->clip,
         .average_decay = s->ema,
-        .muon = s->optimiser == MEANFLOW_MUON};
+        .steady_average = s->steady_ema,
+        .muon = s->optimiser == MEANFLOW_MUON,
+        .restart = {.rate = s->matching_rate, .warmup = matching / 20, .steps = matching}};
 }
 
 nn_trainer *meanflow_trainer_create(meanflow_model *model, const meanflow_data *data, ad_pool *pool,
@@ -133,21 +152,26 @@ nn_trainer *meanflow_trainer_create(meanflow_model *model, const meanflow_data *
         model = model->flow;
     }
     const task own = {.model = model, .data = *data, .jump_rows = count_jump_rows(model)};
-    if (!check_task(&own, error))
+    if (!check_task(&own, error) ||
+        (model->matcher && !matcher_fit(model, data, pool, ranks, error)))
         return NULL;
     const bool has_average = model->average.memory != model->weights.memory;
-    const nn_training training = {.parameters = &model->parameters,
-                                  .objectives = {objective_for(&own)},
-                                  .groups = {{.optimiser = optimiser_for(&model->settings)}},
-                                  .context = &own,
-                                  .context_bytes = sizeof own,
-                                  .steps = model->settings.steps,
-                                  .batch = model->settings.batch,
-                                  .shard = meanflow_shard_rows(model),
-                                  .precision = (ad_precision)model->settings.precision,
-                                  .weights = model->weights,
-                                  .average = has_average ? model->average : (ad_block){0},
-                                  .pool = pool,
-                                  .ranks = ranks ? *ranks : (nn_ranks){0}};
+    nn_training training = {.parameters = &model->parameters,
+                            .objectives = {objective_for(&own)},
+                            .groups = {{.optimiser = optimiser_for(model)}},
+                            .context = &own,
+                            .context_bytes = sizeof own,
+                            .steps = model->settings.steps,
+                            .batch = model->settings.batch,
+                            .shard = meanflow_shard_rows(model),
+                            .precision = (ad_precision)model->settings.precision,
+                            .weights = model->weights,
+                            .average = has_average ? model->average : (ad_block){0},
+                            .pool = pool,
+                            .ranks = ranks ? *ranks : (nn_ranks){0}};
+    if (model->matcher) {
+        training.groups[1] = training.groups[0];
+        training.groups[0] = group_of_gap();
+    }
     return nn_trainer_create(&training, error);
 }

@@ -16,6 +16,7 @@ enum { WITH_PRODUCTS = 5 };
     X(linear, ad_linear(A, B, ad_squeeze(ad_slice(B, 0, 0, 1), 0), AD_GELU), S(1001, 33), S(33, 131)) \
     X(attention, ad_attention_with(A, B, B, (ad_attention_options){.causal = true}), S(1, 301, 67), S(1, 701, 67)) \
     X(convolve, ad_convolve(A, B, 1, 1), S(5, 23, 21, 17), S(3, 3, 17, 19)) \
+    X(bands, ad_convolve(A, B, 2, 1), S(1, 203, 61, 17), S(3, 3, 17, 19)) \
     X(chain, ad_mul(ad_sin(ad_mul_add(A, B, A)), ad_log1p(ad_square(A))), S(601, 499), S(499)) \
     X(narrow, ad_norm(ad_sub(A, B), -1), S(301, 1, 3), S(293, 3)) \
     X(columns, ad_add(ad_variance(A, 0, 1), ad_max(ad_mul(A, B), 0)), S(131, 4201), S(131, 1)) \

@@ -206,3 +206,57 @@ TEST(booleans_are_minus_1_and_1_and_come_back_as_booleans)
          "tail -c 64 s.npy | od -An -v -tu1 -w1 | sort -u | xargs");
     ck_assert_str_eq(out, "0 1\n");
 }
+
+static void write_two_classes(void)
+{
+    FILE *file = fopen("x.npy", "wb");
+    nn_write_npy_header(file, "|u1", IMAGES, AD_SHAPE(8, 8));
+    for (int i = 0; i < IMAGES * 64; i++)
+        fputc(pixel(i / 64, i / 8 % 8, i % 8 * 4, 0), file);
+    fclose(file);
+    RUNS("seq 0 %d | awk '{print $1 %% 2}' >labels.csv", IMAGES - 1);
+}
+
+#define SMALL_DIT "x.npy --label labels.csv --width 8 --depth 1 --batch 8 --threads 1 "
+
+TEST(a_run_that_is_stopped_while_it_matches_resumes_to_the_same_bits)
+{
+    write_two_classes();
+    RUNS("meanflow train " SMALL_DIT "--steps 600 --matching 0.95 --out whole");
+    RUNS("meanflow train " SMALL_DIT "--steps 600 --matching 0.95 --out run & "
+         "until [[ -e run/log.csv ]]; do sleep 0.002; done; "
+         "kill $!; wait; meanflow train --resume run");
+    ASSERT_CONTAINS(err, "stopped and saved");
+    RUNS("for r in whole run; do meanflow sample $r -n 50 -o $r.npy; done; cmp whole.npy run.npy");
+}
+
+TEST(guidance_is_chosen_when_sampling_unless_it_was_fixed)
+{
+    write_two_classes();
+    RUNS("meanflow train " SMALL_DIT "--steps 20 --out run && meanflow sample run -n 9 -o 1.npy && "
+         "meanflow sample run -n 9 -o 3.npy --guidance 3 && ! cmp -s 1.npy 3.npy");
+    FAILS(2, "guidance from 1 to 4, not 5", "meanflow plot run -o a.png --guidance 5");
+    FAILS(2, "without --guidance", "meanflow eval run --guidance-to 0.7");
+    RUNS("meanflow train " SMALL_DIT
+         "--steps 2 --guidance 2 --out fixed && meanflow inspect fixed");
+    ASSERT_CONTAINS(out, "--matching 0\n");
+    FAILS(2, "cannot be chosen", "meanflow sample fixed -n 1 -o a.npy --guidance 2");
+    FAILS(2, "--matching would have no effect",
+          "meanflow train " SMALL_DIT "--method fm --matching 0.3 --out no");
+    FAILS(2, "--guided-share would have no effect",
+          "meanflow train x.npy --guided-share 0.3 --out no");
+    FAILS(1, "flips and augment are for images", "meanflow train spiral --flips --out no");
+}
+
+TEST(the_papers_presets_follow_their_data)
+{
+    RUNS("mkdir -p png/a png/b");
+    for (int i = 0; i < 40; i++)
+        write_png(nn_named("png/%c/%d.png", 'a' + i % 2, i).text, i, 8);
+    RUNS("meanflow train png --preset paper-cifar --depth 1 --out cifar " TINY);
+    ASSERT_CONTAINS(err, "40 for training, 0 for validation");
+    ck_assert(!strstr(err, "classes"));
+    RUNS("for set in swiss-roll spiral; do meanflow train $set --preset paper-riemannian -o "
+         "$set.run " TINY " && meanflow inspect $set.run | grep jump-share; done | xargs");
+    ck_assert_str_eq(out, "--jump-share 0.9 --jump-share 0.25\n");
+}

@@ -2,8 +2,9 @@
 
 #include <stdarg.h>
 
-const char *const methods[9] = {"fm",         "meanflow",  "meanflow-mt", "imf",        "eulerian",
-                                "lagrangian", "semigroup", "alpha-flow",  "consistency"};
+const char *const methods[10] = {"fm",          "meanflow",   "meanflow-mt", "imf",
+                                 "eulerian",    "lagrangian", "semigroup",   "alpha-flow",
+                                 "consistency", "imf-full"};
 
 meanflow_settings settings_with(const char *format, ...)
 {

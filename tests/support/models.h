@@ -6,7 +6,7 @@
 
 #include <dualtape/meanflow.h>
 
-extern const char *const methods[9];
+extern const char *const methods[10];
 
 /* A small MLP under AdamW, changed by "name=value name=value". */
 AD_PRINTF(1) meanflow_settings settings_with(const char *format, ...);

@@ -11,7 +11,9 @@ extern const command train_command, sample_command, eval_command, score_command,
 /* --threads and --device. */
 extern const nn_setting machine_options[];
 bool device_of(invocation *call, const ad_device **device);
-/* From --sampler, with the sampler's own number of calls. */
+/* --sampler and the guidance. */
+extern const nn_setting sampler_options[];
+/* From those, with the sampler's own number of calls. */
 bool sampler_of(invocation *call, meanflow_sampling *sampling);
 /* Guards the data of the run in this folder, and says if the run is unfinished. */
 bool take_note_of_run(invocation *call, const meanflow_run *run, const char *folder);

@@ -175,7 +175,7 @@ static json_t *describe_evaluation(const trial *t)
                                                      nn_printable(eval->line.given[i].value).text));
     for (int i = 0; i < LENGTH(paths); i++)
         json_array_append_new(description,
-                              json_integer(paths[i] ? checksum_of_data(paths[i]) : -1));
+                              json_integer(paths[i] ? checksum_of_data(NULL, paths[i]) : -1));
     return description;
 }
 

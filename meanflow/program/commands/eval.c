@@ -9,7 +9,6 @@
 // clang-format off
 static const nn_setting options[] = {
     {.name = "nfe", .type = NN_TEXT, .argument = "A,B,...", .help = "numbers of network calls; 1 for a one-step method and 100 for fm if not given"},
-    {.name = "sampler", .type = NN_TEXT, .argument = "NAME", .help = "jumps, euler, midpoint, renoise or none; the method's own if not given"},
     {.name = "data", .type = NN_TEXT, .argument = "FILE", .once = true, .help = "test on these rows instead of the run's own; or the run's own data, if it has moved"},
     {.name = "label", .type = NN_TEXT, .argument = "FILE", .once = true, .help = "their labels, if labels have a file; for a run on images without labels, those of its training images; for REAL, a column or file"},
     {.name = "validation", .type = NN_FLAG, .help = "test on the validation rows, as a search for settings should"},
@@ -31,8 +30,8 @@ static bool choose_samplings(invocation *call, evaluation *e)
                misuse(call, "--nfe takes at most %d numbers", MOST_SAMPLINGS));
     for (int i = 0; ok && i < (calls.count ? calls.count : 1); i++) {
         char *end = "";
-        e->samplings[e->sampling_count] = (meanflow_sampling){
-            sampling.sampler, calls.count ? strtoll(calls.items[i], &end, 10) : 0};
+        e->samplings[i] = sampling;
+        e->samplings[i].calls = calls.count ? strtoll(calls.items[i], &end, 10) : 0;
         if (calls.count && (*end || e->samplings[i].calls < 1))
             ok = misuse(call, "--nfe takes whole numbers from 1, not '%s'", calls.items[i]);
         ok = ok && (meanflow_resolve_sampling(e->run->model, &e->samplings[e->sampling_count++],
@@ -50,7 +49,7 @@ static bool choose_rows(invocation *call, session *s, run_location at, source_op
 {
     const meanflow_origin *origin = &s->run.origin;
     const int part = option_given(call, "validation") ? MEANFLOW_VALIDATION : MEANFLOW_TEST;
-    if (file.path && checksum_of_data(file.path) == origin->checksums[MEANFLOW_DATA_FILE]) {
+    if (file.path && checksum_of_data(origin, file.path) == origin->checksums[MEANFLOW_DATA_FILE]) {
         at.data = file.path;
         file.path = origin->rows[part] > 0 ? NULL : file.path;
         say("%s is the run's own data, so %s rows are tested", at.data,
@@ -76,7 +75,9 @@ static bool choose_rows(invocation *call, session *s, run_location at, source_op
         data->domain = s->run.model->domain;
         own_test = &data->main;
     }
-    if (!source_open(own_test, &s->run.schema, &data->domain, &file, e->error))
+    nn_path vae;
+    if (!use_vae_of(&s->run, at.folder, &vae, &file, e->error) ||
+        !source_open(own_test, &s->run.schema, &data->domain, &file, e->error))
         return false;
     e->test = own_test->all;
     e->training = e->has_training ? e->training : e->test;
@@ -186,10 +187,12 @@ json_t *evaluate(invocation *call, run_location at)
     source own_test = {0};
     evaluation e = {
         .run = &s.run, .results = json_array(), .error = call->error, .guard = call->guard};
-    const bool ok = (!at.samples || takes_none_of(call, "nfe|sampler|nll|draws|classifier",
-                                                  "a run's own samples")) &&
-                    (at.samples && !is_run(at.folder) ? measure_files(call, &s, at, &e)
-                                                      : measure_run(call, &s, at, &own_test, &e));
+    const bool ok =
+        (!at.samples ||
+         takes_none_of(call, "nfe|sampler|guidance|guidance-from|guidance-to|nll|draws|classifier",
+                       "a run's own samples")) &&
+        (at.samples && !is_run(at.folder) ? measure_files(call, &s, at, &e)
+                                          : measure_run(call, &s, at, &own_test, &e));
     json_t *report = ok ? make_report(&e, at) : NULL;
     json_decref(e.results);
     source_destroy(&own_test);
@@ -223,4 +226,4 @@ const command eval_command = {
     .run = run,
     .fewest_operands = 1,
     .most_operands = 2,
-    .options = {options, column_options, reading_options, machine_options}};
+    .options = {options, sampler_options, column_options, reading_options, machine_options}};

@@ -6,9 +6,9 @@ static const nn_setting options[] = {
     {.name = "out", .type = NN_TEXT, .argument = "FILE", .letter = 'o', .help = "a .png, .svg or .pdf file"},
     {.name = "count", .type = NN_TEXT, .argument = "COUNT", .initial = "10000", .letter = 'n', .help = "the most rows of a table to show, and as many samples"},
     {.name = "nfe", .type = NN_TEXT, .argument = "N", .help = "network calls; 1 for a one-step method and 100 for fm if not given"},
-    {.name = "sampler", .type = NN_TEXT, .argument = "NAME", .help = "jumps, euler, midpoint, renoise or none; the method's own if not given"},
     {.name = "data", .type = NN_TEXT, .argument = "FILE", .once = true, .help = "the training data, if it has moved"},
     {.name = "curves", .type = NN_FLAG, .help = "show the learning curves alone"},
+    {.name = "vae", .type = NN_TEXT, .argument = "FOLDER", .once = true, .help = "the run's VAE, if it has moved"},
     {NULL}};
 // clang-format on
 
@@ -39,6 +39,7 @@ static bool run(invocation *call)
         return misuse(call, "plot needs -o FILE, ending in .png, .svg or .pdf");
     session s = {.data.skips_test_file = true};
     training_log log = {0};
+    picture_decoder decoder = {0};
     meanflow_sampling sampling;
     int64_t count = 0;
     bool ok =
@@ -52,11 +53,15 @@ static bool run(invocation *call)
         ok = log.count > 0 ? plot_sets(path, &s.run.schema, NULL, 0, &log, call->error)
                            : ad_error_set(call->error, "the run has no log yet");
     else if (ok && s.run.schema.image.shape.rank > 0)
-        ok = plot_class_grid(path, &s.run, sampling, s.pool, call->error);
+        ok = decoder_open(&decoder, &s.run, call->line.operands[0], option_text(call, "vae"),
+                          ad_tape_device(ad_pool_tape(s.pool, 0)), ad_pool_size(s.pool),
+                          call->error) &&
+             plot_class_grid(path, &s.run, &decoder, sampling, s.pool, call->error);
     else if (ok)
         ok = dataset_load(&s.data, &s.run, call->line.operands[0], option_text(call, "data"),
                           call->error) &&
              plot_table(&s, path, sampling, count, &log, call->error);
+    decoder_close(&decoder);
     free(log.rows);
     session_close(&s);
     return ok;
@@ -69,4 +74,4 @@ const command plot_command = {
     run,
     1,
     1,
-    {options, machine_options}};
+    {options, sampler_options, machine_options}};

@@ -7,11 +7,11 @@ static const nn_setting options[] = {
     {.name = "count", .type = NN_TEXT, .argument = "COUNT", .letter = 'n', .help = "how many samples, for each row of --given"},
     {.name = "out", .type = NN_TEXT, .argument = "FILE", .letter = 'o', .help = "a .npy array, a .png picture, or CSV; standard output if not given"},
     {.name = "nfe", .type = NN_TEXT, .argument = "N", .help = "network calls; 1 for a one-step method and 100 for fm if not given"},
-    {.name = "sampler", .type = NN_TEXT, .argument = "NAME", .help = "jumps, euler, midpoint, renoise or none; the method's own if not given"},
     {.name = "class", .type = NN_TEXT, .argument = "VALUE", .once = true, .help = "of every sample; drawn at the training frequencies if not given"},
     {.name = "given", .type = NN_TEXT, .argument = "FILE", .once = true, .help = "a table of the values to condition on, with or without their labels; its other columns pass through"},
     {.name = "gaps", .type = NN_FLAG, .help = "leave values out, as the training rows did"},
     {.name = "seed", .type = NN_TEXT, .argument = "N", .initial = "0", .help = "of the noise"},
+    {.name = "vae", .type = NN_TEXT, .argument = "FOLDER", .once = true, .help = "the run's VAE, if it has moved"},
     {NULL}};
 // clang-format on
 
@@ -20,6 +20,7 @@ enum { CHUNK_VALUES = 1 << 18, MOST_DRAWN = 100000 };
 typedef struct {
     meanflow_generator *generator;
     const meanflow_schema *schema;
+    picture_decoder decoder;
     meanflow_request request;
     int64_t each, chunk, size;
     given_file conditions; /* empty without --given */
@@ -58,7 +59,8 @@ static bool draw(const sampling *s, int64_t first, int64_t count, ad_error *erro
     request.count = count;
     request.given = given > 0 ? s->given : NULL;
     request.labels = conditions->labels ? s->labels : NULL;
-    if (!meanflow_generator_draw(s->generator, &request, s->rows, s->labels, error))
+    if (!meanflow_generator_draw(s->generator, &request, s->rows, s->labels, error) ||
+        !decode_rows(&s->decoder, s->rows, count, error))
         return false;
     for (int64_t i = 0; given > 0 && i < count; i++)
         if (!conditions->complete[(first + i) / s->each])
@@ -191,15 +193,17 @@ static bool write_npy(FILE *stream, const void *context, ad_error *error)
     if (has_text)
         say("in an array, a category is the place of its name, from 0, and a date is seconds since "
             "1970");
-    nn_write_npy_header(stream, npy_type(&schema->image), s->request.count,
-                        place >= 0 ? AD_SHAPE(width) : schema->row_shape);
+    nn_write_npy_header(stream, npy_type(&s->decoder.format), s->request.count,
+                        place >= 0       ? AD_SHAPE(width)
+                        : s->decoder.vae ? s->decoder.format.shape
+                                         : schema->row_shape);
     for (int64_t first = 0; first < s->request.count && !ferror(stream); first += s->chunk) {
         int64_t count = least(s->chunk, s->request.count - first);
         if (!draw(s, first, count, error))
             return false;
         const double *value = s->rows;
         for (int64_t i = 0; i < count * width; i++)
-            write_element(stream, &schema->image,
+            write_element(stream, &s->decoder.format,
                           i % width == place ? label_number(schema, s->labels[i / width])
                                              : *value++);
     }
@@ -246,13 +250,16 @@ static bool write_samples(invocation *call, sampling *s)
         return false;
     s->request.count = s->each * conditions;
     s->size = meanflow_generator_row_size(s->generator);
+    if (s->decoder.vae && ad_shape_count(s->decoder.format.shape) > s->size)
+        s->size = ad_shape_count(s->decoder.format.shape);
     if (picture && s->request.count > (images ? MOST_GRID_VALUES / s->size : MOST_DRAWN))
         return misuse(call, "that is too many samples for one picture");
 
     /* Whole shards, so that the chunks do not change a sample's last bits. */
     int64_t shard = meanflow_shard_rows(meanflow_generator_run(s->generator)->model);
-    s->chunk = least(s->request.count,
-                     picture ? INT64_MAX : (CHUNK_VALUES / s->size / shard + 16) * shard);
+    s->chunk = least(
+        s->request.count,
+        picture ? INT64_MAX : (CHUNK_VALUES / s->size / shard + (s->decoder.vae ? 1 : 16)) * shard);
     s->given = nn_allocate(s->chunk * s->schema->given, sizeof(double), error);
     s->rows = nn_allocate(s->chunk * s->size, sizeof(double), error);
     s->labels = nn_allocate(s->chunk, sizeof(int32_t), error);
@@ -262,9 +269,9 @@ static bool write_samples(invocation *call, sampling *s)
         return nn_write_file(path, nn_has_extension(path, "npy") ? write_npy : write_csv, s, error);
     point_set samples = {"samples", s->chunk, s->rows, s->labels};
     return draw(s, 0, s->chunk, error) &&
-           (images
-                ? plot_grid(path, s->schema, &samples, (int64_t)ceil(sqrt((double)s->chunk)), error)
-                : plot_sets(path, s->schema, &samples, 1, NULL, error));
+           (images ? plot_grid(path, &s->decoder.format, &samples,
+                               (int64_t)ceil(sqrt((double)s->chunk)), error)
+                   : plot_sets(path, s->schema, &samples, 1, NULL, error));
 }
 
 static bool run(invocation *call)
@@ -288,7 +295,10 @@ static bool run(invocation *call)
         return false;
     s.schema = &meanflow_generator_run(s.generator)->schema;
     bool ok = take_note_of_run(call, meanflow_generator_run(s.generator), call->line.operands[0]) &&
+              decoder_open(&s.decoder, meanflow_generator_run(s.generator), call->line.operands[0],
+                           option_text(call, "vae"), device, (int)threads, call->error) &&
               write_samples(call, &s);
+    decoder_close(&s.decoder);
     given_file_destroy(&s.conditions);
     free(s.given);
     free(s.rows);
@@ -303,4 +313,4 @@ const command sample_command = {"sample",
                                 run,
                                 1,
                                 1,
-                                {options, reading_options, machine_options}};
+                                {options, sampler_options, reading_options, machine_options}};

@@ -6,6 +6,13 @@ const nn_setting machine_options[] = {
     {.name = "threads", .type = NN_TEXT, .argument = "N", .initial = "0", .help = "0 means all processors"},
     {.name = "device", .type = NN_TEXT, .argument = "NAME", .initial = "cpu", .help = "cpu, cuda, or cuda-tf32, whose products are quicker and coarser"},
     {NULL}};
+
+const nn_setting sampler_options[] = {
+    {.name = "sampler", .type = NN_TEXT, .argument = "NAME", .help = "jumps, euler, midpoint, renoise or none; the method's own if not given"},
+    {.name = "guidance", .type = NN_TEXT, .argument = "SCALE", .initial = "1", .help = "above 1, samples are more typical of their class and less varied; up to the run's --most-guidance"},
+    {.name = "guidance-from", .type = NN_TEXT, .argument = "T", .initial = "0", .help = "the lowest t that is guided, up to 0.5"},
+    {.name = "guidance-to", .type = NN_TEXT, .argument = "T", .initial = "1", .help = "the highest, from 0.5"},
+    {NULL}};
 // clang-format on
 
 bool device_of(invocation *call, const ad_device **device)
@@ -19,7 +26,15 @@ bool sampler_of(invocation *call, meanflow_sampling *sampling)
     const char *name = option_text(call, "sampler");
     *sampling = (meanflow_sampling){
         name ? meanflow_find_sampler(call->extensions, name, call->error) : NULL};
-    return !name || sampling->sampler || blame_usage(call);
+    if (name && !sampling->sampler)
+        return blame_usage(call);
+    if (!option_given(call, "guidance") &&
+        (option_given(call, "guidance-from") || option_given(call, "guidance-to")))
+        return misuse(call,
+                      "--guidance-from and --guidance-to would have no effect without --guidance");
+    return option_real(call, "guidance", 1, 100, &sampling->guidance) &&
+           option_real(call, "guidance-from", 0, 0.5, &sampling->guidance_from) &&
+           option_real(call, "guidance-to", 0.5, 1, &sampling->guidance_to);
 }
 
 bool take_note_of_run(invocation *call, const meanflow_run *run, const char *folder)

@@ -119,6 +119,7 @@ static bool prepare(training *t)
     if (!choose_settings(call, NULL, NULL, &settings) ||
         !data_request_of(call, t->plan.data, &request))
         return false;
+    apply_presets_to_data(call, &request);
     request.main.columns.plain = settings.prior != MEANFLOW_CELLS;
     if (!dataset_read(&t->data, &t->run, &request, call->error) ||
         !choose_settings(call, &t->data, &t->run.schema, &settings))
@@ -127,8 +128,10 @@ static bool prepare(training *t)
     settings.threads = settings.threads ? settings.threads : default_threads(t, &settings);
     t->run.model = meanflow_model_create(&settings, &t->data.domain, call->extensions, t->device,
                                          AD_F32, call->error);
-    if (!t->run.model || !t->run.model->objective->needs_teacher)
-        return t->run.model != NULL;
+    if (!t->run.model || !check_all_apply(call, &settings, t->run.model))
+        return false;
+    if (!t->run.model->objective->needs_teacher)
+        return true;
 
     const char *teacher = option_text(call, "teacher");
     if (!teacher)
@@ -153,11 +156,13 @@ static bool start_anew(training *t)
         describe_data(stderr, &t->run);
     if (t->run.model->chooser)
         say("learning the cells and the choices");
+    if (t->run.model->matcher)
+        say("learning the features in which the last steps match samples to the data");
     const double began = ad_clock();
     if (!meanflow_model_fit(t->run.model, &t->data.parts[MEANFLOW_TRAINING], call->error) ||
         !create_trainer(t, t->run.model->settings.threads))
         return false;
-    if (t->run.model->chooser)
+    if (t->run.model->chooser || t->run.model->matcher)
         t->run.seconds = t->position.seconds = ad_clock() - began;
     defer_signals(true);
     return !t->leads || (run_folder_claim(&t->folder, call->guard, option_given(call, "overwrite"),

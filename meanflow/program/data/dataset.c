@@ -126,6 +126,9 @@ bool dataset_read(dataset *data, meanflow_run *run, const data_request *request,
         !note_file(origin, MEANFLOW_TEST_LABEL_FILE,
                    label_files && test->path ? test->labels : NULL, data->test.label_checksum,
                    error) ||
+        !note_file(origin, MEANFLOW_VAE_FILE,
+                   main->vae.folder ? nn_file_in(main->vae.folder, NN_VAE_WEIGHTS_FILE).text : NULL,
+                   data->main.vae_checksum, error) ||
         !dataset_split(data, origin, error))
         return false;
     note_ranges(&run->schema, &data->parts[MEANFLOW_TRAINING], data->domain.given);
@@ -154,6 +157,12 @@ static bool reopen_as_set(source *s, const meanflow_run *run, const char *folder
                             "the run needs its data, which is no longer at %s; put it beside the "
                             "run, or name it with --data",
                             options.path);
+    nn_path vae;
+    if (!use_vae_of(run, folder, &vae, &options, error))
+        return false;
+    if (options.vae.folder &&
+        !is_unchanged(origin, file, options.path, checksum_of_pictures(options.path), error))
+        return false; /* before other pictures are encoded for nothing */
     /* A change explains a failure to read better than the failure does. */
     bool ok = source_open(s, &run->schema, &run->model->domain, &options, error);
     if ((ok || s->checksum != 0) && !is_unchanged(origin, file, options.path, s->checksum, error))

@@ -29,6 +29,9 @@ const nn_setting data_options[] = {
     {.name = "label", .type = NN_TEXT, .argument = "COLUMN|FILE", .once = true, .help = "classes to condition on; 'none' ignores those that come with images"},
     {.name = "test-label", .type = NN_TEXT, .argument = "FILE", .once = true, .help = "the labels of --test, if labels have a file"},
     {.name = "channels", .type = NN_TEXT, .argument = "PLACE", .help = "first or last, in an array of images; needed where the shape does not say"},
+    {.name = "vae", .type = NN_TEXT, .argument = "FOLDER", .once = true, .help = "a VAE such as stabilityai/sd-vae-ft-mse. DATA is then a folder of PNG or JPEG pictures of any size, and the model learns their latents"},
+    {.name = "size", .type = NN_TEXT, .argument = "N", .initial = "256", .help = "with --vae: the side of the square to which pictures are cropped and resized"},
+    {.name = "latents", .type = NN_FLAG, .help = "an array holds that VAE's latents, as channels of means and then of deviations"},
     {.name = "holdout", .type = NN_TEXT, .argument = "SHARE", .initial = "0.2", .help = "of the rows, half for validation and half for testing; 0 trains on every row"},
     {.name = "split-seed", .type = NN_TEXT, .argument = "N", .initial = "0", .help = "of that split"},
     {NULL}};
@@ -80,6 +83,16 @@ bool data_request_of(invocation *call, const char *path, data_request *request)
         .test = {.path = option_text(call, "test"), .labels = option_text(call, "test-label")}};
     if (!dialect_of(call, &request->main.dialect))
         return false;
+    vae_choice *vae = &request->main.vae;
+    vae->folder = option_text(call, "vae");
+    request->main.has_deviations = option_given(call, "latents");
+    if (vae->folder ? request->main.has_deviations || request->main.channels
+                    : option_given(call, "size"))
+        return misuse(call, "--size is for --vae, which encodes pictures; --latents and --channels "
+                            "are for an array");
+    if (!option_integer(call, "size", 8, 1024, &vae->side))
+        return false;
+    request->test.vae = *vae;
     request->test.dialect = request->main.dialect;
     request->test.dialect.last_line = 0; /* the files share a layout, but not a length */
     return option_is_one_of(call, "angles", "degrees|radians") &&

@@ -1,6 +1,7 @@
 /* Reading one file of rows, for a new schema or for one that exists. */
 #include "source.h"
 #include "builtin.h"
+#include "origin.h"
 #include "run_folder.h"
 
 /* Labels may be words, so only their number shows whether the file has a header. */
@@ -143,15 +144,30 @@ bool source_label_images(source *s, meanflow_schema *schema, const source_option
     return ok;
 }
 
-static bool open_images(source *s, const char *path, const char *channels, ad_error *error)
+bool use_vae_of(const meanflow_run *run, const char *folder, nn_path *vae, source_options *options,
+                ad_error *error)
+{
+    if (!run->origin.paths[MEANFLOW_VAE_FILE])
+        return true;
+    options->vae =
+        (vae_choice){.folder = vae->text, .latent_side = run->schema.image.shape.dims[0]};
+    return find_vae(&run->origin, folder, NULL, vae, error);
+}
+
+static bool open_images(source *s, const source_options *o, const char *channels,
+                        bool has_deviations, ad_error *error)
 {
     s->images.ignores = is_preview_of_a_run;
-    if (!nn_images_read(&s->images, path, channels, error))
+    s->images.latent_scale = has_deviations ? NN_VAE_USUAL_SCALE : 0;
+    if (o->vae.folder ? !encode_pictures(&s->images, o->path, o->vae, &s->vae_checksum, error)
+                      : !nn_images_read(&s->images, o->path, channels, error))
         return false;
     say_note(s->images.note);
     s->checksum = s->images.checksum;
     s->file_rows = s->images.pixels.shape.dims[0];
     s->all = (meanflow_data){s->file_rows, .read_point = nn_images_get, .source = &s->images};
+    if (s->images.format.has_deviations)
+        s->all.read_deviations = nn_images_get_deviations;
     return true;
 }
 
@@ -164,7 +180,7 @@ static bool infer_from_images(source *s, meanflow_run *run, meanflow_domain *dom
         return ad_error_set(error,
                             "%s holds images, which take no --manifold, nor any option for columns",
                             o->path);
-    if (!open_images(s, o->path, o->channels, error))
+    if (!open_images(s, o, o->channels, o->has_deviations, error))
         return false;
     run->schema = meanflow_image_schema(s->images.format, s->images.row_shape);
     bool labelled = o->labels ? !same(o->labels, "none") : s->images.labels.rows > 0;
@@ -175,7 +191,8 @@ static bool infer_from_images(source *s, meanflow_run *run, meanflow_domain *dom
 static bool match_images(source *s, const meanflow_schema *schema, const source_options *o,
                          ad_error *error)
 {
-    if (!open_images(s, o->path, schema->image.channels_first ? "first" : "last", error))
+    if (!open_images(s, o, schema->image.channels_first ? "first" : "last",
+                     schema->image.has_deviations, error))
         return false;
     const nn_image_format *found = &s->images.format;
     bool same_range = !found->bytes || found->scale == schema->image.scale || s->images.as_in_0_1;
@@ -201,7 +218,8 @@ bool source_infer(source *s, meanflow_run *run, meanflow_domain *domain,
     bool builtin = is_builtin(options->path);
     if (!builtin && !nn_is_folder(options->path) && !nn_contents_open(file, options->path, error))
         return false;
-    if (!builtin && nn_holds_images(options->path, file))
+    if (options->vae.folder || options->has_deviations ||
+        (!builtin && nn_holds_images(options->path, file)))
         return infer_from_images(s, run, domain, options, error);
     nn_table t = {.path = options->path}, label_file = {0};
     bool ok = builtin ? read_table(&t, options->path, options->dialect, error)

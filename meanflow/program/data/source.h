@@ -2,6 +2,7 @@
 #ifndef PROGRAM_SOURCE_H
 #define PROGRAM_SOURCE_H
 
+#include "images/latents.h"
 #include "rows.h"
 
 typedef struct {
@@ -9,6 +10,8 @@ typedef struct {
     const char *labels; /* a column or file, or NULL */
     nn_dialect dialect;
     const char *channels;
+    vae_choice vae;
+    bool has_deviations; /* an array holds latents */
     meanflow_column_options columns;
     bool is_training_file; /* the schema was made from it, so its columns are where they were */
     bool is_scored;        /* as in a table_in_use */
@@ -19,7 +22,7 @@ typedef struct {
     meanflow_data all;
     row_store rows; /* of images, only the labels */
     nn_images images;
-    int64_t file_rows, checksum, label_checksum;
+    int64_t file_rows, checksum, label_checksum, vae_checksum;
     bool is_text;
 } source;
 
@@ -33,6 +36,9 @@ bool source_open(source *s, const meanflow_schema *schema, const meanflow_domain
  * without classes gains them. */
 bool source_label_images(source *s, meanflow_schema *schema, const source_options *options,
                          ad_error *error);
+/* Sets the options to encode pictures as a stored run did, if it did. They borrow `vae`. */
+bool use_vae_of(const meanflow_run *run, const char *folder, nn_path *vae, source_options *options,
+                ad_error *error);
 void source_destroy(source *s);
 
 #endif

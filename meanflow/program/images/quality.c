@@ -158,18 +158,16 @@ static bool judge_all(const evaluation *e, const image_classifier *classifier,
 /* Named for the training images, so that every run on them is scored by one classifier. */
 static bool cached_path(const evaluation *e, const dataset *data, nn_path *path)
 {
-    const char *cache = getenv("XDG_CACHE_HOME"), *home = getenv("HOME");
-    if ((!cache || !*cache) && !home)
-        return ad_error_set(e->error,
-                            "there is no cache folder for the classifier; pass --classifier FILE");
-    nn_path folder =
-        cache && *cache ? nn_file_in(cache, "dualtape") : nn_file_in(home, ".cache/dualtape");
     nn_text name = {""};
-    nn_append(&name, "classifier-%08llx-%08llx-%lld-%lld.safetensors",
-              (long long)data->main.checksum, (long long)data->main.label_checksum,
-              (long long)e->run->origin.split_seed, (long long)e->training.rows);
-    *path = nn_file_in(folder.text, name.text);
-    return nn_make_folder(folder.text, e->error);
+    nn_append(&name, "classifier-%08llx-%08llx-%lld-%lld", (long long)data->main.checksum,
+              (long long)data->main.label_checksum, (long long)e->run->origin.split_seed,
+              (long long)e->training.rows);
+    if (e->run->origin.paths[MEANFLOW_VAE_FILE]) /* the same pictures have other latents under
+                                                    another VAE or size */
+        nn_append(&name, "-%08llx-%lld", (long long)e->run->origin.checksums[MEANFLOW_VAE_FILE],
+                  (long long)data->domain.image.dims[0]);
+    nn_append(&name, ".safetensors");
+    return file_in_cache(name.text, path, e->error);
 }
 
 bool evaluate_images(const evaluation *e, dataset *data, const char *labels,

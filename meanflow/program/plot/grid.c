@@ -16,11 +16,11 @@ static void paint(cairo_t *cairo, const void *context)
     cairo_paint(cairo);
 }
 
-bool plot_grid(const char *path, const meanflow_schema *schema, const point_set *images,
+bool plot_grid(const char *path, const nn_image_format *format, const point_set *images,
                int64_t columns, ad_error *error)
 {
     nn_grid grid;
-    if (!nn_grid_create(&grid, &schema->image, images->rows, images->count, columns, error))
+    if (!nn_grid_create(&grid, format, images->rows, images->count, columns, error))
         return false;
     const int across = (int)grid.width, down = (int)grid.height;
     mosaic m = {.pixels = cairo_image_surface_create_for_data(
@@ -53,16 +53,26 @@ static void sample_row(void *context, ad_tape *tape, int64_t row)
                (size_t)(g->columns * g->size) * sizeof(double));
 }
 
-bool plot_class_grid(const char *path, const meanflow_run *run, meanflow_sampling sampling,
-                     ad_pool *pool, ad_error *error)
+bool plot_class_grid(const char *path, const meanflow_run *run, const picture_decoder *decoder,
+                     meanflow_sampling sampling, ad_pool *pool, ad_error *error)
 {
-    int64_t size = ad_shape_count(run->schema.image.shape), rows = size > 1 << 16 ? 2 : 10,
-            columns = size > 1 << 16 ? 2 : 14;
-    class_grid g = {run, sampling, columns, size,
-                    nn_allocate(rows * columns * size, sizeof(double), error)};
-    bool ok =
-        g.images && ad_pool_run(pool, sample_row, &g, rows, error) &&
-        plot_grid(path, &run->schema, &(point_set){"", rows * columns, g.images}, columns, error);
+    const nn_image_format *format = decoder ? &decoder->format : &run->schema.image;
+    const int64_t size = ad_shape_count(run->schema.image.shape),
+                  shown = ad_shape_count(format->shape);
+    int64_t rows = 10, columns = 14;
+    if (decoder && decoder->vae) /* decoding is slow */
+        rows = columns = 4;
+    else if (size > 1 << 16)
+        rows = columns = 2;
+    class_grid g = {.run = run,
+                    .sampling = sampling,
+                    .columns = columns,
+                    .size = size,
+                    .images = nn_allocate(rows * columns * (shown > size ? shown : size),
+                                          sizeof(double), error)};
+    bool ok = g.images && ad_pool_run(pool, sample_row, &g, rows, error) &&
+              (!decoder || decode_rows(decoder, g.images, rows * columns, error)) &&
+              plot_grid(path, format, &(point_set){"", rows * columns, g.images}, columns, error);
     free(g.images);
     return ok;
 }

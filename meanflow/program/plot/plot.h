@@ -2,6 +2,7 @@
 #ifndef PROGRAM_PLOT_H
 #define PROGRAM_PLOT_H
 
+#include "images/latents.h"
 #include "log.h"
 
 /* Whether the path ends in .png, .svg or .pdf. */
@@ -25,10 +26,11 @@ bool plot_sets(const char *path, const meanflow_schema *schema, const point_set 
 
 enum { MOST_GRID_VALUES = 1 << 24 };
 
-bool plot_grid(const char *path, const meanflow_schema *schema, const point_set *images,
+bool plot_grid(const char *path, const nn_image_format *format, const point_set *images,
                int64_t columns, ad_error *error);
-/* Samples of a run on images, with a row for each of the first classes. */
-bool plot_class_grid(const char *path, const meanflow_run *run, meanflow_sampling sampling,
-                     ad_pool *pool, ad_error *error);
+/* Samples of a run on images, with a row for each of the first classes. Without a decoder, latents
+ * are shown as they are. */
+bool plot_class_grid(const char *path, const meanflow_run *run, const picture_decoder *decoder,
+                     meanflow_sampling sampling, ad_pool *pool, ad_error *error);
 
 #endif

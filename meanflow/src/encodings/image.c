@@ -33,7 +33,9 @@ static void describe(placed_factor f, nn_text *line)
     const char *whole = image->scale < 1 ? "booleans" : "bytes";
     nn_append(line, "%lld x %lld, with %lld channel%s of %s", (long long)dims[0],
               (long long)dims[1], (long long)dims[2], dims[2] == 1 ? "" : "s",
-              image->bytes ? whole : "real numbers");
+              image->bytes            ? whole
+              : image->has_deviations ? "latents"
+                                      : "real numbers");
 }
 
 const meanflow_encoding image_encoding = {.name = "image",

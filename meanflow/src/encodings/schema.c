@@ -128,7 +128,8 @@ bool meanflow_schema_domain(const meanflow_schema *schema, const meanflow_extens
                                 .image = schema->image.shape,
                                 .given = schema->given,
                                 .classes = schema->classes,
-                                .coordinates = schema->coordinates};
+                                .coordinates = schema->coordinates,
+                                .is_clipped = schema->image.bytes};
     for (int64_t i = 0; i < schema->given; i++)
         domain->given_flags += flags_of(&given_columns(schema)[i]);
     domain->given += domain->given_flags;

@@ -3,8 +3,6 @@
 
 /* ---- MLP ---- */
 
-enum { LABEL_WIDTH = 16 };
-
 typedef struct {
     nn_embedding label;
     nn_mlp mlp;
@@ -34,7 +32,11 @@ static ad_tensor mlp_apply(const void *memory, nn_weights weights, const meanflo
     return nn_mlp_apply(&layers->mlp, weights, ad_concat(parts, 4, -1));
 }
 
-const meanflow_network meanflow_mlp = {"mlp", sizeof(mlp_layers), mlp_declare, mlp_apply};
+const meanflow_network meanflow_mlp = {.name = "mlp",
+                                       .size = sizeof(mlp_layers),
+                                       .declare = mlp_declare,
+                                       .apply = mlp_apply,
+                                       .takes_controls = true};
 
 /* ---- An MLP beside a linear path, for wide tables ----
  *
@@ -87,5 +89,8 @@ static ad_tensor wide_apply(const void *memory, nn_weights weights, const meanfl
     return ad_mul_add(inputs->features, gains, u);
 }
 
-const meanflow_network meanflow_wide_mlp = {
-    .name = "wide-mlp", .size = sizeof(wide_layers), .declare = wide_declare, .apply = wide_apply};
+const meanflow_network meanflow_wide_mlp = {.name = "wide-mlp",
+                                            .size = sizeof(wide_layers),
+                                            .declare = wide_declare,
+                                            .apply = wide_apply,
+                                            .takes_controls = true};

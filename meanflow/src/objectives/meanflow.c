@@ -6,11 +6,13 @@ meanflow_derivative meanflow_differentiate(const meanflow_batch *batch, ad_tenso
                                            ad_tensor t, ad_tensor w)
 {
     ad_jvp jvp = ad_jvp_begin(ad_tape_of(z), AD_OFF_TAPE);
-    ad_tensor u = meanflow_velocity(&batch->field, manifold_dual(batch->space, z, w), r,
-                                    ad_dual(t, ad_ones_like(t)));
-    ad_tensor du_dt = ad_tangent(u);
+    const meanflow_heads heads = meanflow_apply(&batch->field, manifold_dual(batch->space, z, w), r,
+                                                ad_dual(t, ad_ones_like(t)));
+    ad_tensor u = heads.velocity, du_dt = ad_tangent(u);
     ad_jvp_end(jvp);
-    return (meanflow_derivative){u, manifold_covariant(batch->space, z, w, u, du_dt)};
+    return (meanflow_derivative){.u = u,
+                                 .du_dt = manifold_covariant(batch->space, z, w, u, du_dt),
+                                 .instant = heads.instant};
 }
 
 static meanflow_loss jump(const meanflow_batch *batch)

@@ -4,8 +4,8 @@
 #include "encodings/encoding.h"
 #include "fields.h"
 
-static const char *const file_names[MEANFLOW_FILES] = {"data", "labels", "test", "test_labels",
-                                                       "teacher"};
+static const char *const file_names[MEANFLOW_FILES] = {"data",        "labels",  "test",
+                                                       "test_labels", "teacher", "vae"};
 
 typedef struct {
     const char *name;

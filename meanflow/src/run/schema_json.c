@@ -65,10 +65,11 @@ json_t *schema_to_json(const meanflow_schema *s)
         factors = append_item(
             factors, json_pack("{s:s, s:I, s:f, s:s}", "encoding", f->encoding->name, "columns",
                                (json_int_t)f->columns, "weight", f->weight, "space", f->space));
-    json_t *image = json_pack("{s:o, s:b, s:b, s:f, s:f}", "shape",
+    json_t *image = json_pack("{s:o, s:b, s:b, s:f, s:f, s:b}", "shape",
                               integers_to_json(s->image.shape.dims, s->image.shape.rank), "bytes",
                               s->image.bytes, "channels_first", s->image.channels_first, "offset",
-                              s->image.offset, "scale", s->image.scale);
+                              s->image.offset, "scale", s->image.scale, "has_deviations",
+                              s->image.has_deviations);
     return json_pack("{s:o, s:I, s:I, s:o, s:o, s:o, s:o, s:I, s:I, s:o}", "columns", columns,
                      "given", (json_int_t)s->given, "source_columns", (json_int_t)s->source_columns,
                      "row_shape", integers_to_json(s->row_shape.dims, s->row_shape.rank), "factors",
@@ -225,9 +226,13 @@ static void read_classes(reader *r, const json_t *object, meanflow_schema *s)
 void read_schema(reader *r, const json_t *object, meanflow_schema *s)
 {
     const json_t *image = json_object_get(object, "image");
-    s->image = (nn_image_format){shape_in(r, image, "shape"), flag_in(r, image, "bytes"),
-                                 flag_in(r, image, "channels_first"), real_in(r, image, "offset"),
-                                 real_in(r, image, "scale")};
+    s->image =
+        (nn_image_format){.shape = shape_in(r, image, "shape"),
+                          .bytes = flag_in(r, image, "bytes"),
+                          .channels_first = flag_in(r, image, "channels_first"),
+                          .offset = real_in(r, image, "offset"),
+                          .scale = real_in(r, image, "scale"),
+                          .has_deviations = json_is_true(json_object_get(image, "has_deviations"))};
     s->source_columns = integer_in(r, object, "source_columns", 0, INT32_MAX);
     s->row_shape = shape_in(r, object, "row_shape");
     read_columns(r, object, s);

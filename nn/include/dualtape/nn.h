@@ -21,5 +21,6 @@
 #include <dualtape/nn/trainer.h>
 #include <dualtape/nn/transformer.h>
 #include <dualtape/nn/unet.h>
+#include <dualtape/nn/vae.h>
 
 #endif

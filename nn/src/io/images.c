@@ -149,6 +149,29 @@ static void choose_scale(nn_images *set)
     format->scale = values.squares > 0 ? sqrt(values.squares / values.count) : 1;
 }
 
+static bool take_as_latents(nn_images *set, ad_error *error)
+{
+    nn_image_format *format = &set->format;
+    if (set->pixels.kind != 'f' || format->shape.dims[2] % 2 != 0)
+        return ad_error_set(
+            error,
+            "latents are real numbers, with channels of means and then as many of deviations");
+    const nn_array *a = &set->pixels;
+    const int64_t channels = format->shape.dims[2] /= 2, *s = a->strides;
+    for (int64_t row = 0; row < a->shape.dims[0]; row++)
+        for (int64_t c = channels; c < 2 * channels; c++)
+            if (nn_array_value(a, row * s[0] + c * s[3]) < 0)
+                return ad_error_set(error,
+                                    "image %lld has a negative deviation; the second half of the "
+                                    "channels must be deviations, not log-variances",
+                                    (long long)row + 1);
+    set->row_shape.dims[format->channels_first ? 0 : 2] = channels;
+    format->has_deviations = true;
+    format->offset = 0;
+    format->scale = 1 / set->latent_scale;
+    return true;
+}
+
 /* The elements lie side by side in some order, so one sweep sees them all. */
 static bool check_values(const nn_images *set, ad_error *error)
 {
@@ -193,6 +216,8 @@ bool nn_images_read(nn_images *set, const char *path, const char *channels, ad_e
     if (!read_any(set, path, channels, error) || !check_values(set, error))
         return ad_error_prefix(error, "%s", path);
     choose_scale(set);
+    if (set->latent_scale > 0 && !take_as_latents(set, error))
+        return ad_error_prefix(error, "%s", path);
     set->checksum = nn_contents_checksum(&set->file) ^ set->labels.checksum;
     return true;
 }
@@ -203,23 +228,35 @@ void nn_images_destroy(nn_images *set)
     nn_table_destroy(&set->labels);
 }
 
+static void read_channels(const nn_images *set, int64_t row, int64_t first, float *values)
+{
+    const nn_array *a = &set->pixels;
+    const nn_image_format *format = &set->format;
+    const int64_t *d = format->shape.dims, *s = a->strides;
+    for (int64_t y = 0; y < d[0]; y++)
+        for (int64_t x = 0; x < d[1]; x++)
+            for (int64_t c = first; c < first + d[2]; c++)
+                *values++ =
+                    (float)((nn_array_value(a, row * s[0] + y * s[1] + x * s[2] + c * s[3]) -
+                             format->offset) /
+                            format->scale);
+}
+
 void nn_images_get(const void *set, int64_t row, float *point)
 {
-    const nn_array *a = &((const nn_images *)set)->pixels;
-    const nn_image_format *format = &((const nn_images *)set)->format;
-    const int64_t *d = a->shape.dims, *s = a->strides;
-    for (int64_t y = 0; y < d[1]; y++)
-        for (int64_t x = 0; x < d[2]; x++)
-            for (int64_t c = 0; c < d[3]; c++)
-                *point++ = (float)((nn_array_value(a, row * s[0] + y * s[1] + x * s[2] + c * s[3]) -
-                                    format->offset) /
-                                   format->scale);
+    read_channels(set, row, 0, point);
+}
+
+void nn_images_get_deviations(const void *set, int64_t row, float *deviations)
+{
+    read_channels(set, row, ((const nn_images *)set)->format.shape.dims[2], deviations);
 }
 
 ad_tensor nn_images_draw(const nn_images *set, ad_tape *tape, ad_key key, int64_t count)
 {
     ad_shape shape = set->pixels.shape;
     shape.dims[0] = count;
+    shape.dims[3] = set->format.shape.dims[2];
     const int64_t size = ad_shape_count(set->format.shape);
     float *values = ad_shape_count(shape) < 0
                         ? NULL

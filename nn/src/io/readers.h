@@ -27,6 +27,7 @@ bool nn_table_drop_totals(nn_table *t, ad_error *error);
 
 /* ---- Images ---- */
 
+bool nn_list_folder(nn_pictures *list, const char *folder, bool takes_jpeg, ad_error *error);
 bool nn_images_from_png_folder(nn_images *set, const char *folder, ad_error *error);
 
 #endif

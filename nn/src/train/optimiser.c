@@ -6,6 +6,11 @@
 
 double nn_rate_at(const nn_optimiser_settings *settings, int64_t step)
 {
+    if (settings->restart.steps > 0 && step > settings->steps)
+        return nn_rate_at(&(nn_optimiser_settings){.rate = settings->restart.rate,
+                                                   .warmup = settings->restart.warmup,
+                                                   .steps = settings->restart.steps},
+                          step - settings->steps);
     if (step <= settings->warmup)
         return settings->rate * (double)step / (double)settings->warmup;
     if (settings->steps == 0)
@@ -19,6 +24,7 @@ double nn_rate_at(const nn_optimiser_settings *settings, int64_t step)
 static ad_adamw update_at(const nn_optimiser_settings *s, int64_t step, double norm)
 {
     bool has_betas = s->beta1 != 0 || s->beta2 != 0;
+    const double most_decay = s->steady_average ? 1 : (1 + (double)step) / (10 + (double)step);
     return (ad_adamw){.rate = nn_rate_at(s, step),
                       .beta1 = has_betas ? s->beta1 : 0.9,
                       .beta2 = s->beta2 != 0 ? s->beta2 : 0.999,
@@ -26,8 +32,7 @@ static ad_adamw update_at(const nn_optimiser_settings *s, int64_t step, double n
                       .weight_decay = s->weight_decay,
                       .step = step,
                       .gradient_scale = s->clip > 0 && norm > s->clip ? s->clip / norm : 1,
-                      .average_decay =
-                          fmin(s->average_decay, (1 + (double)step) / (10 + (double)step))};
+                      .average_decay = fmin(s->average_decay, most_decay)};
 }
 
 static bool check_step(const nn_optimiser *optimiser, int64_t step, ad_error *error)
@@ -35,12 +40,16 @@ static bool check_step(const nn_optimiser *optimiser, int64_t step, ad_error *er
     const nn_optimiser_settings *s = &optimiser->settings;
     if (s->warmup < 0 || s->steps < 0 || !(s->clip >= 0))
         return ad_error_set(error, "warmup, steps and clip cannot be negative");
+    if (s->restart.warmup < 0 || s->restart.steps < 0 ||
+        (s->restart.steps > 0 && (s->steps == 0 || !(s->restart.rate > 0))))
+        return ad_error_set(error, "a restart needs a rate, steps, and steps before it");
     if (!(s->final_share >= 0 && s->final_share <= 1))
         return ad_error_set(error, "final_share must be from 0 to 1, not %g", s->final_share);
-    if (s->steps > 0 && step > s->steps && step > s->warmup && s->final_share == 0)
+    const int64_t last = s->steps + s->restart.steps;
+    if (last > 0 && step > last && step > s->warmup && s->final_share == 0)
         return ad_error_set(error,
                             "step %lld lies past the last, %lld, where the rate has reached 0",
-                            (long long)step, (long long)s->steps);
+                            (long long)step, (long long)last);
     if (s->muon &&
         (!optimiser->parameters || optimiser->parameters->size != optimiser->weights.count))
         return ad_error_set(error, "Muon needs the parameters that the weights were made from");
@@ -100,10 +109,22 @@ static range range_of(const nn_optimiser *o, int64_t start, int64_t count)
         ad_block_slice(o->second_moment, start, count), ad_block_slice(o->average, start, count)};
 }
 
-static void adamw(ad_tape *tape, const ad_adamw *update, range r)
+/* Moves the weights against what the gradients' block holds, and zeroes that. */
+static void descend(ad_tape *tape, const ad_adamw *update, range r, double factor)
 {
-    ad_block_adamw(tape, update, r.weights, r.gradients, r.first_moment, r.second_moment,
-                   r.average);
+    ad_block_mix_and_zero(tape, r.weights, 1 - update->rate * update->weight_decay, r.gradients,
+                          -update->rate * factor);
+    if (r.average.memory)
+        ad_block_average(tape, r.average, r.weights, update->average_decay, update->step);
+}
+
+static void step_elements(const nn_optimiser *o, ad_tape *tape, const ad_adamw *update, range r)
+{
+    if (o->settings.plain)
+        descend(tape, update, r, update->gradient_scale);
+    else
+        ad_block_adamw(tape, update, r.weights, r.gradients, r.first_moment, r.second_moment,
+                       r.average);
 }
 
 static void muon(ad_tape *tape, const ad_adamw *update, range r, ad_shape matrix)
@@ -116,11 +137,7 @@ static void muon(ad_tape *tape, const ad_adamw *update, range r, ad_shape matrix
     ad_tensor direction = ad_block_constant(tape, r.gradients, 0, matrix);
     ad_block_assign(r.gradients, nn_orthogonalise(direction));
     double length = adamw_step_size * sqrt(fmax((double)matrix.dims[0], (double)matrix.dims[1]));
-    ad_block_mix(tape, r.weights, 1 - update->rate * update->weight_decay, r.gradients,
-                 -update->rate * length);
-    ad_block_fill(tape, r.gradients, 0);
-    if (r.average.memory)
-        ad_block_average(tape, r.average, r.weights, update->average_decay, update->step);
+    descend(tape, update, r, length);
     ad_tape_release(mark, NULL, 0);
 }
 
@@ -135,11 +152,11 @@ static void step_whole_parameters(const nn_optimiser *o, ad_tape *tape, const ad
         if (middle < start || middle >= end || (o->members && !o->members[i]))
             continue;
         int64_t out = entry->start.is_map && shape.rank > 1 ? shape.dims[shape.rank - 1] : 0;
-        if (o->settings.muon && out >= 16 && count / out >= 16)
+        if (o->settings.muon && !o->settings.plain && out >= 16 && count / out >= 16)
             muon(tape, update, range_of(o, entry->parameter.offset, count),
                  AD_SHAPE(count / out, out));
         else
-            adamw(tape, update, range_of(o, entry->parameter.offset, count));
+            step_elements(o, tape, update, range_of(o, entry->parameter.offset, count));
     }
 }
 
@@ -183,7 +200,7 @@ bool nn_optimiser_step_part(const nn_optimiser *optimiser, ad_tape *tape, int64_
     if (optimiser->settings.muon || optimiser->members)
         step_whole_parameters(optimiser, tape, &update, start, end);
     else
-        adamw(tape, &update, range_of(optimiser, start, end - start));
+        step_elements(optimiser, tape, &update, range_of(optimiser, start, end - start));
     return !ad_tape_error(tape);
 }
 

@@ -94,13 +94,43 @@ static void convolve_pieces(ad_stream *stream, const void *context, int64_t firs
     }
 }
 
+/* Bands of the rows of one image's result. */
+static void convolve_bands(ad_stream *stream, const void *context, int64_t first, int64_t end)
+{
+    const cutting *c = context;
+    const ad_convolve_task *t = c->task;
+    for (int64_t piece = first; piece < end; piece++) {
+        const int64_t row = t->out_height * piece / c->pieces,
+                      top = row * t->stride[0] - t->before[0];
+        ad_convolve_task part = *t;
+        part.out_height = t->out_height * (piece + 1) / c->pieces - row;
+        const int64_t bottom =
+            top + (part.out_height - 1) * t->stride[0] + (t->size[0] - 1) * t->dilation[0] + 1;
+        part.before[0] = top < 0 ? -top : 0;
+        part.after[0] = bottom > t->height ? bottom - t->height : 0;
+        part.height = bottom - top - part.before[0] - part.after[0];
+        part.images = (real *)t->images + (top + part.before[0]) * t->width * t->in;
+        part.result = (real *)t->result + row * t->out_width * t->out;
+        convolve_whole(stream, &part);
+    }
+}
+
+/* Every band must reach some row of the image. */
+static bool suits_bands(const ad_convolve_task *t)
+{
+    return t->batch == 1 && t->wanted == AD_CONVOLVE_RESULT && t->before[0] < t->size[0] &&
+           t->after[0] < t->size[0];
+}
+
 void KERNEL(convolve)(ad_stream *stream, const ad_convolve_task *task)
 {
     const int64_t most_pieces = 16, least_places = 512;
     const int64_t places = task->batch * task->out_height * task->out_width;
     const double work = (double)places * ((double)filter_count(task) / 8 + 4 * (double)task->out);
     cutting c = {.task = task, .pieces = 1};
-    while (!stream->is_in_pool && 2 * c.pieces <= smaller(most_pieces, task->batch) &&
+    const bool by_bands = suits_bands(task);
+    while (!stream->is_in_pool &&
+           2 * c.pieces <= smaller(most_pieces, by_bands ? task->out_height : task->batch) &&
            work >= 2.0 * (double)c.pieces * AD_WORK_FOR_A_THREAD &&
            (c.pieces == 1 || places >= 2 * c.pieces * least_places))
         c.pieces *= 2;
@@ -109,15 +139,16 @@ void KERNEL(convolve)(ad_stream *stream, const ad_convolve_task *task)
     if (has_partial_sums)
         c.gradients = zeroed_scratch(stream, c.pieces * filter_count(task), sizeof(real));
     if (!stream->failure)
-        ad_spread(stream, convolve_pieces, &c, c.pieces, work);
+        ad_spread(stream, by_bands && c.pieces > 1 ? convolve_bands : convolve_pieces, &c, c.pieces,
+                  work);
     if (has_partial_sums && !stream->failure)
         KERNEL(reduce)
-        (stream, &(ad_reduce_task){.kind = AD_REDUCE_SUM,
-                                   .outer = 1,
-                                   .length = c.pieces,
-                                   .inner = filter_count(task),
-                                   .scale = 1,
-                                   .in = c.gradients,
-                                   .out = task->filters});
+    (stream, &(ad_reduce_task){.kind = AD_REDUCE_SUM,
+                               .outer = 1,
+                               .length = c.pieces,
+                               .inner = filter_count(task),
+                               .scale = 1,
+                               .in = c.gradients,
+                               .out = task->filters});
     ad_arena_rewind(stream->scratch, scratch);
 }

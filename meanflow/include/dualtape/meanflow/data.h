@@ -26,6 +26,7 @@ typedef struct {
     const meanflow_coordinate
         *coordinates;    /* [space.point_size], borrowed; NULL if all are plain */
     int64_t given_flags; /* the last this many conditions are 0 or 1 */
+    bool is_clipped;     /* coordinates lie from -1 to 1, and samples are cut to that when saved */
 } meanflow_domain;
 
 static inline int64_t meanflow_output_size(const meanflow_domain *domain)
@@ -49,6 +50,10 @@ typedef struct meanflow_data {
      * `paired`, row i goes with row i. Such a model samples by meanflow_transport. */
     const struct meanflow_data *ends;
     bool paired;
+
+    /* Optional: the deviations of a normal distribution about each point, as a VAE's latents have.
+     * Training draws from it anew in each step. It is called as read_point is. */
+    void (*read_deviations)(const void *source, int64_t stored_row, float *deviations);
 } meanflow_data;
 
 static inline int64_t meanflow_stored_row(const meanflow_data *data, int64_t row)

@@ -36,6 +36,8 @@ typedef struct {
     const nn_setting *settings;
     /* Optional. The work that depends on the condition alone, which a sampler does once. */
     ad_tensor (*encode)(const void *layers, nn_weights weights, meanflow_condition condition);
+    /* It reads every given value, so a model may add its controls to them; see meanflow_field. */
+    bool takes_controls;
 } meanflow_network;
 
 int64_t meanflow_time_count(const meanflow_settings *settings);
@@ -91,6 +93,7 @@ typedef struct {
 } meanflow_statistics;
 
 typedef struct meanflow_chooser meanflow_chooser;
+typedef struct meanflow_matcher meanflow_matcher;
 
 /* With the prior MEANFLOW_CELLS, a model first *chooses* what is discrete in a row, and then jumps.
  * The jump is made by an inner model, its *flow*, which shares its weights. The flow's points are
@@ -114,10 +117,13 @@ typedef struct meanflow_model {
     meanflow_chooser *chooser; /* these two are NULL without cells */
     struct meanflow_model *flow;
     bool is_flow; /* its points are nearly standard normal, and the network learns the difference */
-    bool is_masked; /* a flow's last conditions tell which of its coordinates a row has */
+    bool is_masked;   /* a flow's last conditions tell which of its coordinates a row has */
+    int64_t controls; /* how many; see meanflow_field */
+    meanflow_matcher *matcher; /* NULL unless training ends by matching distributions */
 } meanflow_model;
 
-/* A model with initial weights, the standard prior and no scaling. It borrows the factors of
+/* A model with initial weights, the standard prior and no scaling. Its settings have `matching` and
+ * `most_guidance` turned off where they cannot apply. It borrows the factors of
  * domain->space and the parts that it finds in `extensions`. NULL on failure. */
 meanflow_model *meanflow_model_create(const meanflow_settings *settings,
                                       const meanflow_domain *domain,
@@ -145,13 +151,23 @@ typedef struct {
     meanflow_condition condition;
     double dropout;
     ad_key dropout_key;
-    ad_tensor encoded; /* these two are meanflow_encode_condition's */
+    ad_tensor encoded; /* each `encoded` field is meanflow_encode_condition's */
     meanflow_condition encoded_from;
+    /* [rows, model->controls], or AD_NONE for zeros: what training varies and tells the network,
+     * after the given values. Zeros ask for plain samples. Those of meanflow_guidance_controls come
+     * first if the model has a most_guidance, and then those of any augmentation. */
+    ad_tensor controls;
+    ad_tensor encoded_controls;
 } meanflow_field;
 
 /* The same field, with the network's work on the condition done once. It holds while the tape keeps
  * it and the weights are the same. */
 meanflow_field meanflow_encode_condition(meanflow_field field);
+
+/* The controls that ask for guidance of this scale at times from `from` to `to`. Each is [rows, 1].
+ */
+ad_tensor meanflow_guidance_controls(const meanflow_model *model, ad_tensor scale, ad_tensor from,
+                                     ad_tensor to);
 
 /* The field for sampling: the frozen moving average. */
 meanflow_field meanflow_trained_field(const meanflow_model *model, ad_tape *tape,
@@ -163,6 +179,8 @@ typedef struct {
     ad_tensor velocity;
     ad_tensor
         extra; /* [rows, extra_heads * tangent_size], neither scaled nor projected; or AD_NONE */
+    ad_tensor
+        instant; /* with the objective's has_instant_head: the first of those, as a tangent at z */
 } meanflow_heads;
 
 /* The same call, with all that the network gives. */

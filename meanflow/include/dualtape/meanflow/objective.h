@@ -18,6 +18,11 @@ typedef struct {
     double progress;        /* (step - 1) / steps */
     const void *options;    /* the objective's own settings */
     meanflow_field teacher; /* with needs_teacher: a trained model, as constants */
+    /* [rows, 1] each: the scale of guidance that the controls ask for, and the times at which it
+     * holds; or AD_NONE. meanflow_path takes care of them. */
+    struct {
+        ad_tensor scale, from, to;
+    } guidance;
 } meanflow_batch;
 
 typedef struct {
@@ -25,6 +30,8 @@ typedef struct {
     ad_tensor second; /* a second loss, or AD_NONE */
     ad_tensor
         weight; /* a constant factor after the adaptive weight: [rows, 1], one number or AD_NONE */
+    ad_tensor auxiliary; /* [rows, 1], which gets an adaptive weight of its own and is added; or
+                            AD_NONE */
 } meanflow_loss;
 
 typedef meanflow_loss (*meanflow_loss_function)(const meanflow_batch *batch);
@@ -44,13 +51,14 @@ struct meanflow_objective {
     size_t options_size;
     int64_t extra_heads; /* that the network must have; see meanflow_apply */
     bool needs_teacher;
+    bool has_instant_head; /* the first extra head predicts the velocity at time t, whatever r is */
 };
 
 /* One time for each element of `like`, drawn as the settings say. */
 ad_tensor meanflow_draw_times(const meanflow_settings *settings, ad_tensor like, ad_key key);
 /* The point at time t between x and the noise, and its velocity: the guided one, under guidance. */
 manifold_motion meanflow_path(const meanflow_batch *batch, ad_tensor t);
-/* u(z, t, t), as a constant. */
+/* The velocity at time t, as a constant: u(z, t, t), or what an instant head gives there. */
 ad_tensor meanflow_predicted_velocity(const meanflow_batch *batch, ad_tensor z, ad_tensor t);
 /* The tangent v at z, shortened to the speed of the fastest path. The true field is a mean of the
  * paths' velocities, so this leaves a target without noise alone once it is right, and keeps it
@@ -61,6 +69,7 @@ meanflow_loss meanflow_flow_matching(const meanflow_batch *batch);
 
 typedef struct {
     ad_tensor u, du_dt;
+    ad_tensor instant; /* as in meanflow_heads */
 } meanflow_derivative;
 
 /* u(z, r, t) and its covariant derivative as z moves along w and t grows. One JVP, off the tape. */

@@ -20,6 +20,7 @@ enum {
     MEANFLOW_TEST_FILE,
     MEANFLOW_TEST_LABEL_FILE,
     MEANFLOW_TEACHER_FILE, /* the teacher's checkpoint */
+    MEANFLOW_VAE_FILE,     /* the weights of the VAE whose latents are the model's images */
     MEANFLOW_FILES
 };
 enum { MEANFLOW_TRAINING, MEANFLOW_VALIDATION, MEANFLOW_TEST, MEANFLOW_PARTS };
@@ -40,7 +41,7 @@ typedef struct {
     manifold factors[MEANFLOW_MAX_FACTORS];
     meanflow_model *model;
     int64_t step;   /* the last one taken; -1 if the checkpoint has lost its note */
-    double seconds; /* spent in learning the choices, and in training steps */
+    double seconds; /* spent in learning the choices or the features, and in training steps */
     int format;     /* that it was loaded from */
     bool stored;    /* its settings are in a folder */
     unsigned long settings_checksum;

@@ -25,10 +25,13 @@ typedef struct {
     const meanflow_sampler *sampler;
     int64_t calls;
     bool gaps; /* leave values out, as NaN, as the training rows did */
+    /* For a model with a most_guidance: a scale from 1 to that, and the times at which it holds.
+     * Zeros mean 1, 0 and 1. */
+    double guidance, guidance_from, guidance_to;
 } meanflow_sampling;
 
-/* Fills in the defaults. False if the sampler cannot make that many calls or does not suit the
- * model. */
+/* Fills in the defaults. False if the sampler cannot make that many calls, or if it or the guidance
+ * does not suit the model. */
 bool meanflow_resolve_sampling(const meanflow_model *model, meanflow_sampling *sampling,
                                ad_error *error);
 /* Points [rows, point_size], in memory that does not grow with the calls. A row depends only on the

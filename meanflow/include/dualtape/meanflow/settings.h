@@ -14,6 +14,7 @@ enum { MEANFLOW_WORD = NN_WORD_SIZE, MEANFLOW_MAX_OWN_SETTINGS = 32 };
 enum { MEANFLOW_FITTED, MEANFLOW_STANDARD, MEANFLOW_CELLS };
 enum { MEANFLOW_T_GAP, MEANFLOW_T_R, MEANFLOW_T_R_GAP, MEANFLOW_GAP };
 enum { MEANFLOW_UNIFORM, MEANFLOW_LOGIT_NORMAL };
+enum { MEANFLOW_APART, MEANFLOW_SORTED, MEANFLOW_NESTED };
 enum { MEANFLOW_ADAMW, MEANFLOW_MUON };
 
 typedef struct {
@@ -27,10 +28,14 @@ typedef struct {
     int64_t precision; /* an ad_precision */
     int64_t optimiser, warmup;
     double rate, final_rate, beta2, weight_decay, clip, ema;
+    bool steady_ema;
 
-    int64_t times;
+    int64_t times, time_pairs;
     double jump_share, time_power, time_mean, time_deviation, weight_power, weight_offset;
     double label_dropout, guidance, kappa, guidance_from, guidance_to;
+    double most_guidance, guided_share;
+    bool flips;
+    double augment, matching, matching_rate;
 
     /* Values for the settings that networks and objectives declare, as text. Use meanflow_set. */
     struct {
@@ -62,7 +67,7 @@ bool meanflow_check_settings(const meanflow_settings *settings, ad_error *error)
 
 typedef struct {
     const char *name, *help;
-    char value[800];
+    char value[1000];
     bool is_number;
 } meanflow_description;
 

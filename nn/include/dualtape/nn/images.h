@@ -13,6 +13,7 @@ typedef struct {
     bool bytes;     /* the stored values are whole numbers from 0 to twice the scale: 255, or 1 */
     bool channels_first; /* as stored; a network always has them last */
     double offset, scale;
+    bool has_deviations; /* a VAE's latents: as many channels again are stored, of deviations */
 } nn_image_format;
 
 #endif

@@ -1,5 +1,5 @@
 /* Reading and writing tables, arrays and images. This is the library dualtape-io, which alone needs
- * libcsv, libpng and PCRE2.
+ * libcsv, libpng, TurboJPEG, libexif and PCRE2.
  *
  * Every error names the file. Every file may be gzip. A reader fills a zeroed struct, which the
  * caller destroys whether or not it succeeds. A writer replaces its file only once the new one is
@@ -78,6 +78,8 @@ typedef struct {
 
     /* Set before reading, if at all. */
     bool (*ignores)(const char *path); /* files in a folder */
+    double latent_scale; /* if above 0, the images are latents with deviations, to be multiplied by
+                            this */
     /* Read as version 0.1 did, for a run that it trained: it made PNG files 8-bit sRGB on black,
      * and took whichever CIFAR-10 batches it found. */
     bool as_in_0_1;
@@ -89,6 +91,8 @@ bool nn_images_read(nn_images *set, const char *path, const char *channels, ad_e
 void nn_images_destroy(nn_images *set);
 /* One image of an nn_images, scaled, with its channels last. Threads may call it at once. */
 void nn_images_get(const void *set, int64_t row, float *point);
+/* The same for the deviations of latents. */
+void nn_images_get_deviations(const void *set, int64_t row, float *deviations);
 /* Float32 [count, height, width, channels], drawn with replacement. Image i is number
  * ad_random_index(key, i, the size of the set). */
 ad_tensor nn_images_draw(const nn_images *set, ad_tape *tape, ad_key key, int64_t count);
@@ -99,6 +103,29 @@ bool nn_holds_images(const char *path, const nn_contents *file);
 bool nn_folder_would_read(const char *folder, const char *name);
 /* Whether the file is a PNG picture of this size. */
 bool nn_is_png_of_size(const char *path, int64_t height, int64_t width);
+
+/* ---- Pictures: PNG and JPEG files of any size ---- */
+
+/* The files of a folder and its subfolders, in the order of their names. */
+typedef struct {
+    char **paths;
+    int64_t count;
+    nn_table labels;                   /* one column, of the names of subfolders; or no rows */
+    nn_text note;                      /* what was left out, if anything: tell the user */
+    bool (*ignores)(const char *path); /* set it before listing, if at all */
+} nn_pictures;
+
+bool nn_pictures_list(nn_pictures *list, const char *folder, ad_error *error);
+void nn_pictures_destroy(nn_pictures *list);
+/* Of the files' contents and their labels. */
+bool nn_pictures_checksum(const nn_pictures *list, int64_t *checksum, ad_error *error);
+
+enum { NN_MAX_PICTURE_PIXELS = 1 << 27 };
+
+/* Float32 [1, side, side, 3], from -1 to 1: the largest square in the middle of the picture,
+ * resized. The picture is taken as a viewer shows it: upright, and on white. Errors go to the tape.
+ */
+ad_tensor nn_read_picture(ad_tape *tape, const char *path, int64_t side);
 
 /* Pictures side by side, with a black line between them. */
 typedef struct {

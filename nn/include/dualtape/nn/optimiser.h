@@ -1,4 +1,4 @@
-/* AdamW and Muon, with a schedule, clipping and a moving average of the weights. */
+/* AdamW, Muon and plain descent, with a schedule, clipping and a moving average of the weights. */
 #ifndef DUALTAPE_NN_OPTIMISER_H
 #define DUALTAPE_NN_OPTIMISER_H
 
@@ -20,6 +20,13 @@ typedef struct {
     /* Muon (Jordan et al., 2024) moves each map of at least 16 x 16 along its orthogonalised
      * momentum, scaled to the size of an AdamW step. AdamW moves the rest. */
     bool muon;
+    bool plain;          /* gradient descent without moments, in place of both */
+    bool steady_average; /* the average's decay is not lower at first */
+    /* After `steps`, a second schedule of the same form, for a last stage of training. */
+    struct {
+        double rate;
+        int64_t warmup, steps;
+    } restart;
 } nn_optimiser_settings;
 
 /* The rate at a step, which counts from 1. */

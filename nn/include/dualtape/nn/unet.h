@@ -14,6 +14,10 @@ enum { NN_UNET_MAX_LEVELS = 5, NN_UNET_MAX_BLOCKS = 8 };
 typedef struct {
     int64_t channels, width, blocks, levels, multipliers[NN_UNET_MAX_LEVELS];
     int64_t extra_channels; /* that the result has beyond those of the input */
+    /* As in the code of Karras et al. (2022): each residual sum is scaled by sqrt(1/2), resampling
+     * has the filter [1, 3, 3, 1] and a projected shortcut, groups have 4 channels or more, and
+     * maps start by Xavier's rule. */
+    bool edm;
 } nn_unet_size;
 
 typedef struct {
@@ -24,7 +28,7 @@ typedef struct {
         NN_UNET_DOUBLE,
         NN_UNET_JOIN
     } role;
-    bool projects, attends;
+    bool projects, attends, edm;
     nn_group_norm first_norm, second_norm, attention_norm;
     nn_convolution first, second;
     nn_linear condition, shortcut;
