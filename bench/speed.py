@@ -200,7 +200,10 @@ def measure(name: str, options: argparse.Namespace) -> tuple[dict[str, str], flo
 
 
 def muon_at_default_sizes(options: argparse.Namespace) -> None:
-    for name, words in {"table": "sphere 0 f32", "image": "28x28x1 10 f32 images matching=0"}.items():
+    for name, words in {
+        "table": "sphere 0 f32",
+        "image": "28x28x1 10 f32 images matching=0",
+    }.items():
         command = [options.workload, *words.split(), "threads=0"]
         pair = {kind: Contender([*command, f"optimiser={kind}"]) for kind in ("adamw", "muon")}
         adamw, muon = race(pair, options.rounds, options.seconds).values()

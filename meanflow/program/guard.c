@@ -39,6 +39,11 @@ bool guard_input(file_guard *guard, const char *path, ad_error *error)
 bool guard_data_of(file_guard *guard, const meanflow_run *run, const char *folder, ad_error *error)
 {
     guard->image = run->schema.image.shape;
+    struct stat settings;
+    if (run->origin.paths[MEANFLOW_VAE_FILE] &&
+        !nn_file_exists(find_file(&run->origin, MEANFLOW_DATA_FILE, folder).text) &&
+        stat(nn_file_in(folder, MEANFLOW_SETTINGS_FILE).text, &settings) == 0)
+        guard->lost_pictures_before = settings.st_mtime + 1;
     for (int i = 0; i < MEANFLOW_FILES; i++) {
         const nn_path path = find_file(&run->origin, i, folder);
         if (*path.text && !is_builtin(path.text) &&
@@ -101,6 +106,11 @@ static bool check_contents(const file_guard *guard, const char *path, bool *is_d
     if (!has_checksums || stat(path, &status) != 0 || !S_ISREG(status.st_mode) ||
         status.st_size == 0)
         return true;
+    if (status.st_mtime < guard->lost_pictures_before && nn_has_extension(path, "png"))
+        return ad_error_set(error,
+                            "%s is no newer than the run, and may be one of its pictures, which "
+                            "have moved; write elsewhere",
+                            path);
     int64_t checksum;
     if (!nn_checksum_of_file(path, &checksum, error))
         return ad_error_prefix(error, "cannot tell whether the output is the run's data");

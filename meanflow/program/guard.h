@@ -10,6 +10,8 @@
 
 #include "common.h"
 
+#include <time.h>
+
 typedef struct {
     char *path;
     int64_t checksum; /* of a run's data file; otherwise -1 */
@@ -20,6 +22,8 @@ typedef struct {
     guarded_input *inputs;
     int count;
     ad_shape image; /* of a run's training images, if any */
+    /* If the pictures of a run with a VAE are not to be found: when that run began. Otherwise 0. */
+    time_t lost_pictures_before;
 } file_guard;
 
 void guard_destroy(file_guard *guard);

@@ -1,4 +1,5 @@
 #include "augment.h"
+#include "keys.h"
 
 enum { MIRROR, ZOOM, STRETCH, MOVE = STRETCH + 2 };
 
@@ -10,11 +11,31 @@ static ad_tensor happens(ad_tensor rows, double chance, ad_key key)
     return ad_bernoulli(key, meanflow_time(rows, chance));
 }
 
-ad_tensor flip_some(ad_tensor rows, ad_shape image, ad_key key)
+static ad_tensor flip_some(ad_tensor rows, ad_shape image, ad_key key)
 {
     ad_tensor images = ad_reshape(rows, AD_SHAPE(-1, image.dims[0], image.dims[1], image.dims[2]));
     return ad_where(happens(rows, 0.5, key), ad_reshape(ad_flip(images, 2), ad_shape_of(rows)),
                     rows);
+}
+
+meanflow_rows fetch_for_training(const meanflow_model *model, const meanflow_data *data,
+                                 const int64_t *rows, int64_t count, ad_tape *tape, ad_key key)
+{
+    const ad_dtype dtype = model->weights.dtype;
+    meanflow_rows fetched = meanflow_fetch(&model->domain, data, rows, count, tape, dtype);
+    if (data->read_deviations) {
+        meanflow_data of_deviations = *data;
+        of_deviations.points = NULL;
+        of_deviations.read_point = data->read_deviations;
+        ad_tensor deviations =
+            meanflow_fetch(&model->domain, &of_deviations, rows, count, tape, dtype).points;
+        ad_tensor noise =
+            ad_normal(tape, ad_fold(key, KEY_LATENTS), dtype, ad_shape_of(deviations));
+        fetched.points = ad_mul_add(deviations, noise, fetched.points);
+    }
+    if (model->settings.flips)
+        fetched.points = flip_some(fetched.points, model->domain.image, ad_fold(key, KEY_FLIPS));
+    return fetched;
 }
 
 static ad_tensor sometimes_normal(ad_tensor rows, int64_t count, double chance, ad_key key)

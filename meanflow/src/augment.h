@@ -4,8 +4,10 @@
 
 #include "small.h"
 
-/* Mirrors each from left to right, with chance 1/2. */
-ad_tensor flip_some(ad_tensor rows, ad_shape image, ad_key key);
+/* As meanflow_fetch, but the points follow the distribution that the model is to learn: latents are
+ * drawn about their means, and with `flips` half of the images are mirrored. */
+meanflow_rows fetch_for_training(const meanflow_model *model, const meanflow_data *data,
+                                 const int64_t *rows, int64_t count, ad_tape *tape, ad_key key);
 
 /* The augmentation of Karras et al. (2022, appendix F.2), without its rotations. A *change* is a
  * row of CHANGE_SIZE numbers, of which zeros change nothing: whether to mirror, the zoom, the

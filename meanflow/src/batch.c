@@ -22,22 +22,6 @@ static ad_tensor drop_labels(const meanflow_model *model, ad_tensor labels, ad_k
         AD_I32);
 }
 
-/* The same rows as meanflow_fetch_random, with each point drawn from its own distribution. */
-static ad_tensor redraw_points(const meanflow_domain *domain, const meanflow_data *data,
-                               ad_tensor means, ad_key key)
-{
-    ad_tape *tape = ad_tape_of(means);
-    meanflow_data of_deviations = *data;
-    of_deviations.points = NULL;
-    of_deviations.read_point = data->read_deviations;
-    ad_tensor deviations = meanflow_fetch_random(domain, &of_deviations, ad_fold(key, KEY_ROWS),
-                                                 ad_dim(means, 0), tape, ad_dtype_of(means))
-                               .points;
-    return ad_mul_add(
-        deviations,
-        ad_normal(tape, ad_fold(key, KEY_LATENTS), ad_dtype_of(means), ad_shape_of(means)), means);
-}
-
 static void draw_time_pairs(meanflow_batch *batch, ad_key key, bool jumps)
 {
     const meanflow_settings *s = &batch->field.model->settings;
@@ -78,7 +62,7 @@ static bool is_guided(const meanflow_settings *s, int64_t step)
            floor((double)step * s->guided_share) > floor((double)(step - 1) * s->guided_share);
 }
 
-/* What sampling will not do: drop labels and units, change images, and vary the guidance. */
+/* What sampling will not do: drop labels and units, augment images, and vary the guidance. */
 static void vary(meanflow_batch *batch, ad_key key, bool jumps)
 {
     meanflow_field *field = &batch->field;
@@ -89,8 +73,6 @@ static void vary(meanflow_batch *batch, ad_key key, bool jumps)
     if (!ad_is_none(field->condition.labels))
         field->condition.labels =
             drop_labels(model, field->condition.labels, ad_fold(key, KEY_LABELS));
-    if (s->flips)
-        batch->x = flip_some(batch->x, model->domain.image, ad_fold(key, KEY_FLIPS));
     if (is_guided(s, batch->step))
         field->controls = draw_guidance(batch, ad_fold(key, KEY_GUIDANCE), jumps);
     if (s->augment > 0) {
@@ -113,8 +95,10 @@ meanflow_batch meanflow_draw_batch(const meanflow_model *model, const meanflow_d
     const ad_dtype dtype = model->weights.dtype;
     ad_key key = ad_skip_rows(
         ad_fold(ad_fold(ad_seed((uint64_t)settings->seed), KEY_STEPS), (uint64_t)step), first);
-    meanflow_rows rows =
-        meanflow_fetch_random(&model->domain, data, ad_fold(key, KEY_ROWS), count, tape, dtype);
+    int64_t *chosen = ad_shape_count(AD_SHAPE(count)) >= 0 ? BUFFER(tape, int64_t, count) : NULL;
+    for (int64_t i = 0; chosen && i < count; i++)
+        chosen[i] = ad_random_index(ad_fold(key, KEY_ROWS), i, data->rows);
+    const meanflow_rows rows = fetch_for_training(model, data, chosen, count, tape, key);
     meanflow_batch batch = {.space = &model->domain.space,
                             .field = {.model = model,
                                       .weights = {.tape = tape,
@@ -126,8 +110,6 @@ meanflow_batch meanflow_draw_batch(const meanflow_model *model, const meanflow_d
                             .key = ad_fold(key, KEY_OBJECTIVE),
                             .step = step,
                             .progress = (double)(step - 1) / (double)steps_of_objective(model)};
-    if (data->read_deviations)
-        batch.x = redraw_points(&model->domain, data, batch.x, key);
     if (data->ends)
         batch.noise =
             meanflow_fetch_ends(&model->domain, data, ad_fold(key, KEY_ROWS), count, tape, dtype);

@@ -247,6 +247,12 @@ void meanflow_model_destroy(meanflow_model *model)
     free(model);
 }
 
+int64_t meanflow_network_size(const meanflow_model *model)
+{
+    return model->parameters.size -
+           (model->matcher ? ad_shape_count(model->matcher->gap.shape) : 0);
+}
+
 int64_t meanflow_shard_rows(const meanflow_model *model)
 {
     int64_t rows = model->settings.shard * ad_device_batch_factor(model->weights.device),

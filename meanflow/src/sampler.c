@@ -75,6 +75,12 @@ static bool resolve_guidance(const meanflow_model *model, meanflow_sampling *s, 
           s->guidance_to <= 1))
         return ad_error_set(
             error, "guidance begins at a time from 0 to 0.5, and ends at one from 0.5 to 1");
+    const bool knows_intervals = !model->objective->distils && s->sampler != &meanflow_euler &&
+                                 s->sampler != &meanflow_midpoint;
+    if (!knows_intervals && (s->guidance_from > 0 || s->guidance_to < 1))
+        return ad_error_set(error,
+                            "the method %s with the sampler %s can only be guided at all times",
+                            model->objective->name, s->sampler->name);
     return true;
 }
 

@@ -53,6 +53,9 @@ TEST_EACH(one_model_gives_every_scale_in_one_call, 2)
         twice);
     ASSERT_REFUSED(meanflow_resolve_sampling(model, &(meanflow_sampling){.guidance = 5}, &error),
                    "from 1 to 4, not 5");
+    meanflow_sampling by_euler = {.sampler = &meanflow_euler, .guidance = 2, .guidance_to = 0.7};
+    ASSERT_REFUSED(meanflow_resolve_sampling(model, &by_euler, &error),
+                   "only be guided at all times");
     meanflow_model_destroy(model);
 }
 

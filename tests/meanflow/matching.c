@@ -64,6 +64,25 @@ TEST(the_stage_does_not_depend_on_how_the_batch_is_cut)
     ASSERT_CLOSE(weights[0], weights[1], 1e-6);
 }
 
+TEST(with_flips_it_matches_the_mirrored_images_too)
+{
+    const meanflow_domain domain = {.space = manifold_euclidean(4), .image = S(2, 2, 1)};
+    float points[4 * 200];
+    ck_assert(ad_read(
+        ad_add(ad_scale(ad_normal(tape, ad_seed(0), AD_F64, S(200, 4)), 0.5), ROW(1, -1, 1, -1)),
+        AD_F32, points, COUNT(points)));
+    meanflow_model *model =
+        make_model(settings_with("prior=standard scaling=none batch=32 steps=200 matching=0.5 "
+                                 "matching-rate=0.004 flips=yes ema=0"),
+                   domain, NULL, AD_F32);
+    train(model, &(meanflow_data){.rows = 200, .points = points}, 1, NULL);
+    ASSERT_VALUES(ad_mean(meanflow_sample(model, tape, (meanflow_sampling){0},
+                                          (meanflow_condition){0}, ad_seed(3), 1000),
+                          0),
+                  0.35, 0, 0, 0, 0);
+    meanflow_model_destroy(model);
+}
+
 TEST(the_rate_starts_again)
 {
     const nn_optimiser_settings schedule = {

@@ -79,6 +79,19 @@ TEST_EACH(every_network_trains_on_the_device, 4)
                  trained_on(ad_cpu(), settings, domain), 1e-6);
 }
 
+TEST_EACH(controls_and_matching_run_on_the_device, 2)
+{
+    const meanflow_domain images = {.space = manifold_euclidean(32),
+                                    .image = AD_SHAPE(4, 4, 2),
+                                    .classes = 3},
+                          points = {.space = manifold_sphere(2), .given = 1, .classes = 3};
+    const meanflow_settings settings = settings_with(
+        "method=imf-full width=8 depth=1 batch=4 steps=4 matching=0.5 most-guidance=3 %s",
+        _i ? "model=unet design=paper levels=1,2 flips=yes augment=0.5" : "model=timed-mlp");
+    ASSERT_CLOSE(trained_on(other_device(), settings, _i ? images : points),
+                 trained_on(ad_cpu(), settings, _i ? images : points), 1e-5);
+}
+
 /* ---- Two ranks, as two threads ---- */
 
 static pthread_barrier_t meeting;

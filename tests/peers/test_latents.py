@@ -219,6 +219,8 @@ class Pictures(WithVae):
         self.call("MEANFLOW", "sample run -n 1 -o a.png", "the run needs its VAE")
         self.call("MEANFLOW", "sample run -n 1 -o a.png --vae elsewhere")
         self.call("MEANFLOW", "sample run -n 1 -o data/a/plain.png --vae elsewhere", "elsewhere")
+        shutil.move(self.folder / "data", self.folder / "moved")
+        self.call("MEANFLOW", "sample run -n 1 -o moved/a/plain.png --vae elsewhere", "have moved")
         self.vae.save(self.folder / "vae", older=True)
         self.call("MEANFLOW", "sample run -n 1 -o a.png", f"{WEIGHTS} has changed")
 

@@ -176,6 +176,8 @@ static json_t *describe_evaluation(const trial *t)
     for (int i = 0; i < LENGTH(paths); i++)
         json_array_append_new(description,
                               json_integer(paths[i] ? checksum_of_data(NULL, paths[i]) : -1));
+    if (paths[1] && nn_is_folder(paths[1])) /* as a run with a VAE reads it */
+        json_array_append_new(description, json_integer(checksum_of_pictures(paths[1])));
     return description;
 }
 

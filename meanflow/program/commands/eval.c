@@ -132,6 +132,8 @@ static bool measure_run(invocation *call, session *s, run_location at, source *o
     if (images && (option_given(call, "nll") || at.samples))
         return misuse(call, at.samples ? "SAMPLES must be a table"
                                        : "images have too many dimensions for --nll");
+    if (option_given(call, "nll") && e->samplings[0].guidance != 1)
+        return misuse(call, "--nll scores the unguided model, so it takes no --guidance");
     if (at.samples)
         return judge_table(call, s, at.samples, true, e);
     return (images ? evaluate_images(e, &s->data, file.labels, option_text(call, "classifier"))

@@ -15,7 +15,7 @@ static bool inspect_run(invocation *call, meanflow_run *run)
                (long long)model->settings.steps, run->seconds);
     if (model->chooser)
         printf("choices: %s\n", meanflow_describe_choices(model).text);
-    printf("parameters: %lld\n", (long long)model->parameters.size);
+    printf("parameters: %lld\n", (long long)meanflow_network_size(model));
     meanflow_description d;
     for (int i = 0; meanflow_describe_setting(&model->settings, i, &d); i++)
         printf("  --%s %s\n", d.name, nn_printable(d.value).text);

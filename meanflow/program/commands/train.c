@@ -283,8 +283,9 @@ static void announce(const training *t)
     if (t->job.ranks.count > 1)
         nn_append(&ranks, " on each of %d ranks", t->job.ranks.count);
     say("training %s: %s with %lld parameters, batch %lld, %d thread%s%s", model->settings.method,
-        model->settings.model, (long long)model->parameters.size, (long long)model->settings.batch,
-        ad_pool_size(t->pool), ad_pool_size(t->pool) > 1 ? "s" : "", ranks.text);
+        model->settings.model, (long long)meanflow_network_size(model),
+        (long long)model->settings.batch, ad_pool_size(t->pool),
+        ad_pool_size(t->pool) > 1 ? "s" : "", ranks.text);
 }
 
 /* ---- Training ---- */

@@ -9,7 +9,7 @@
 
 #include "small.h"
 
-enum { MOST_FEATURE_MAPS = 24 };
+enum { MOST_FEATURE_MAPS = 24, POOLED_MAPS = 3 };
 
 typedef struct {
     meanflow_domain domain;
@@ -38,5 +38,14 @@ typedef struct {
 bool feature_map_fit(feature_map *map, const feature_lesson *lesson, ad_error *error);
 /* [rows, size]. They tell of the rows' conditions too, and the last is 1. */
 ad_tensor features_of(const feature_map *map, meanflow_rows rows);
+
+/* ---- The part for images, in feature_network.c ---- */
+
+void declare_feature_network(feature_map *map);
+bool train_feature_network(feature_map *map, const feature_lesson *lesson, ad_error *error);
+/* The hidden layer, which sees shapes. `pooled` gets the means of the first POOLED_MAPS maps, which
+ * see textures. */
+ad_tensor apply_feature_network(const feature_map *map, nn_weights weights, ad_tensor points,
+                                ad_tensor *pooled);
 
 #endif

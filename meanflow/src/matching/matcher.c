@@ -1,4 +1,5 @@
 #include "matcher.h"
+#include "augment.h"
 #include "keys.h"
 
 #define GAP_NAME "matching.gap"
@@ -45,6 +46,11 @@ nn_parameter_group group_of_gap(void)
 
 /* ---- The target ---- */
 
+static ad_key key_of(const meanflow_model *model)
+{
+    return ad_fold(ad_seed((uint64_t)model->settings.seed), KEY_MATCHING);
+}
+
 static ad_tensor second_moments(const meanflow_model *model, const meanflow_data *data,
                                 int64_t rows, ad_tape *tape)
 {
@@ -57,8 +63,8 @@ static ad_tensor second_moments(const meanflow_model *model, const meanflow_data
         int64_t *chosen = BUFFER(tape, int64_t, count);
         for (int64_t i = 0; chosen && i < count; i++) /* evenly spaced, since rows may be sorted */
             chosen[i] = (first + i) * data->rows / rows;
-        const meanflow_rows real =
-            meanflow_fetch(&model->domain, data, chosen, count, tape, model->weights.dtype);
+        const meanflow_rows real = fetch_for_training(model, data, chosen, count, tape,
+                                                      ad_skip_rows(key_of(model), first));
         ad_tensor f = ad_cast(features_of(map, real), AD_F64);
         sum = ad_add(sum, ad_einsum("ri,rj", (ad_tensor[]){f, f}, 2));
         ad_tape_release(mark, &sum, 1);
@@ -93,7 +99,7 @@ bool matcher_fit(meanflow_model *model, const meanflow_data *data, ad_pool *pool
     const ad_block like = model->weights;
     const int64_t steps = s->steps - steps_of_objective(model), size = m->map.size;
     const feature_lesson lesson = {.data = data,
-                                   .key = ad_fold(ad_seed((uint64_t)s->seed), KEY_MATCHING),
+                                   .key = key_of(model),
                                    .most_steps = steps,
                                    .dtype = like.dtype,
                                    .pool = pool,

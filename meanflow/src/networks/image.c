@@ -131,6 +131,7 @@ static const nn_setting dit_settings[] = {
      .type = NN_INTEGER,
      .offset = offsetof(image_layers, patch),
      .initial = "0",
+     .formerly = "4",
      .high = 1024,
      .help = "the side of a patch; 0 means 4, or more if the width has room for it"},
     {.name = "predicts",

@@ -119,6 +119,7 @@ static bool warm_up(meanflow_generator *generator, ad_error *error)
     if (!meanflow_resolve_sampling(generator->run.model, &request.sampling, error))
         return false;
     request.sampling.gaps = true;
+    request.sampling.guidance = generator->run.model->settings.most_guidance;
     request.sampling.calls = 2 * request.sampling.sampler->calls_per_step;
     int64_t size = meanflow_generator_row_size(generator);
     double *rows = calloc((size_t)(request.count * (size + schema->given)), sizeof(double));

@@ -34,8 +34,8 @@ typedef struct {
 } meanflow_request;
 
 /* Fills rows [count, row size] and, unless it is NULL, labels [count] with indices into the class
- * names. It allocates nothing of its own (oneDNN does, in convolutions and large products), starts no thread and does no
- * I/O. */
+ * names. It allocates nothing of its own (oneDNN does, in convolutions and large products), starts
+ * no thread and does no I/O. */
 bool meanflow_generator_draw(meanflow_generator *generator, const meanflow_request *request,
                              double *rows, int32_t *labels, ad_error *error);
 

@@ -136,6 +136,8 @@ void meanflow_model_destroy(meanflow_model *model);
 bool meanflow_model_fit(meanflow_model *model, const meanflow_data *data, ad_error *error);
 /* What a fitted model chooses before it jumps, in words; empty without cells. */
 nn_text meanflow_describe_choices(const meanflow_model *model);
+/* The parameters of its network, which leaves out those of matching. */
+int64_t meanflow_network_size(const meanflow_model *model);
 /* The most rows to run at once on the model's device. */
 int64_t meanflow_shard_rows(const meanflow_model *model);
 /* The model's prior, as the manifold's functions take it. */
