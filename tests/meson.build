@@ -42,7 +42,8 @@ foreach name : ['ad/ops', 'ad/values', 'ad/modes', 'ad/tape', 'ad/blocks', 'ad/a
   program = executable(name.underscorify(), name + '.c', link_whole: support, link_with: static_modules,
     link_args: name == 'meanflow/generator' ? count_allocations : [],
     include_directories: test_includes, dependencies: test_dependencies)
-  test(name, program, timeout: 900, depends: [meanflow_program, workload], env: test_environment)
+  is_long = name in ['program/allocation', 'program/quality', 'program/durability']
+  test(name, program, timeout: 900, priority: is_long ? 1 : 0, depends: [meanflow_program, workload], env: test_environment)
   test_programs += {name: program}
 endforeach
 

@@ -41,16 +41,15 @@ TEST(a_trainer_killed_at_random_moments_resumes_to_the_same_bits)
 
 TEST(ctrl_c_saves_and_a_second_trainer_stays_out)
 {
-    FAILS(
-        1, "stopped and saved at step",
-        "set -m; " IN_BACKGROUND(
-            "spiral --out run --steps 100000000 --width 8 --batch 8") "until test -e run/log.csv; "
-                                                                      "do sleep 0.05; done; "
-                                                                      "meanflow train --resume run "
-                                                                      "2>second; meanflow train "
-                                                                      "spiral --out run "
-                                                                      "--overwrite 2>third; kill "
-                                                                      "-INT $pid; wait $pid");
+    FAILS(1, "stopped and saved at step",
+          "set -m; " IN_BACKGROUND("spiral --out run --steps 100000000 --cells 4 --width 8 --batch "
+                                   "8") "until test -e run/log.csv; "
+                                        "do sleep 0.05; done; "
+                                        "meanflow train --resume run "
+                                        "2>second; meanflow train "
+                                        "spiral --out run "
+                                        "--overwrite 2>third; kill "
+                                        "-INT $pid; wait $pid");
     ASSERT_CONTAINS(read_file("second", NULL), "another trainer is using it");
     ASSERT_CONTAINS(read_file("third", NULL), "another trainer is using it");
     RUNS("meanflow inspect run");

@@ -35,7 +35,7 @@ TEST(no_command_writes_over_what_it_reads)
     SPARES("c/table.csv is an input", "meanflow compare spiral --out c --eval '--data link.csv'");
     SPARES("p/log.csv is an input", "meanflow train p/log.csv --out p --overwrite " TINY);
 
-    RUNS("cd home; meanflow train spiral --out run " TINY " --steps 400");
+    RUNS("cd home; meanflow train spiral --out run " TINY " --cells 4 --steps 400");
     SPARES("run/log.csv is an input",
            "meanflow train run/log.csv --columns loss --out run --overwrite " TINY);
     RUNS("cd home; meanflow train knot --out other " TINY "; ln -s run/log.csv alias.csv");
@@ -111,7 +111,8 @@ TEST(a_good_run_stays_until_its_replacement_has_finished)
     SPARES("File too large", "ulimit -f 4; meanflow train clusters --out run --overwrite " TINY);
 
     FAILS(1, "the old run stays",
-          "cd home; set -m; meanflow train knot --out run --overwrite " TINY " --steps 4000 & "
+          "cd home; set -m; meanflow train knot --out run --overwrite " TINY
+          " --cells 4 --steps 4000 & "
           "until test -e run/.dualtape-draft/settings.json; do sleep 0.002; done; kill -INT $!; "
           "wait $!");
     RUNS("cd home; meanflow sample run -n 1 && meanflow train --resume run && meanflow sample run "

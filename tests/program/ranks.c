@@ -19,7 +19,8 @@ static ad_tensor weights_of(const char *folder)
 
 TEST_EACH(ranks_and_threads_agree, 2)
 {
-    const char *options = _i ? "spiral --steps 20 --method meanflow-mt" : "spiral --steps 20";
+    const char *options =
+        _i ? "spiral --cells 16 --steps 20 --method meanflow-mt" : "spiral --cells 16 --steps 20";
     RUNS("meanflow train %s --out one --threads 1 && meanflow train %s --out two --threads 2",
          options, options);
     RUNS(MPIRUN "meanflow train %s --out ranks --threads 1", options);
@@ -32,7 +33,7 @@ TEST_EACH(ranks_and_threads_agree, 2)
 TEST(a_rank_that_dies_ends_the_job_and_leaves_a_whole_checkpoint)
 {
     RUNS(MPIRUN "bash -c 'echo $$ >pid$OMPI_COMM_WORLD_RANK; exec meanflow train spiral --out run "
-                "--steps 100000000 --width 8 --threads 1 --save-every 0' & "
+                "--cells 4 --steps 100000000 --width 8 --threads 1 --save-every 0' & "
                 "until test -e run/settings.json; do kill -0 $! || exit 9; sleep 0.05; done; sleep "
                 "0.2; kill -KILL $(cat pid1); ! wait $!");
     ck_assert_double_gt(largest(weights_of("run")), 0);

@@ -50,7 +50,8 @@ bool KERNEL(begin_chain)(ad_stream *stream, chain_run *run, const ad_chain_task 
         run->walks[i] = walk_begin(&source->shape, (const int64_t *[]){source->strides}, 1);
         if (is_one_number(&run->walks[i]))
             KERNEL(read_strided)
-        (run->tiles[i], source->data, &run->walks[i], 0, smaller(TILE, task->count));
+        (memory + (int64_t)i * (TILE + LINE), source->data, &run->walks[i], 0,
+         smaller(TILE, task->count));
     }
     return true;
 }

@@ -36,18 +36,21 @@ REAL_FUNCTION void sum_short_rows(real *restrict out, const real *restrict x, in
 static real max_row(const real *x, int64_t length)
 {
     real largest = -INFINITY;
-    int has_nan = 0;
-#pragma omp simd reduction(max : largest) reduction(| : has_nan)
+    int has_nan = 0, has_number = 0;
+#pragma omp simd reduction(max : largest) reduction(| : has_nan, has_number)
     for (int64_t i = 0; i < length; i++) {
         largest = x[i] > largest ? x[i] : largest;
         has_nan |= x[i] != x[i];
+        has_number |= x[i] > -INFINITY;
     }
-    return has_nan ? NAN : largest;
+    if (has_nan)
+        return NAN;
+    return has_number ? largest : -INFINITY; /* clang starts each lane at the least finite number */
 }
 
 static inline double larger(double best, double x)
 {
-    return (x > best) | (x != x) ? x : best;
+    return ((x > best) | (x != x)) ? x : best;
 }
 
 /* Takes `length` more rows of x into a row of results. */
@@ -101,8 +104,9 @@ typedef struct {
     const ad_chain_task *chain;
     int64_t slabs; /* in one tile, if they are small; otherwise 0 */
     int64_t band, bands,
-        stripes;     /* a large slab is cut into bands of rows and stripes of columns */
-    double *partial; /* [outer, bands, inner], if there are several bands */
+        stripes;      /* a large slab is cut into bands of rows and stripes of columns */
+    int64_t together; /* rows that fit in one tile, or 1 */
+    double *partial;  /* [outer, bands, inner], if there are several bands */
 } reduction;
 
 static const real *terms_at(const reduction *r, chain_run *run, int64_t first, int64_t count)
@@ -139,8 +143,7 @@ static void reduce_part_of_slab(const reduction *r, chain_run *run, int64_t item
     const bool is_max = t->kind == AD_REDUCE_MAX;
     const int64_t left = item % r->stripes * STRIPE, width = smaller(STRIPE, t->inner - left);
     const int64_t band = item / r->stripes % r->bands, slab = item / r->stripes / r->bands;
-    const int64_t end = smaller((band + 1) * r->band, t->length),
-                  together = t->inner < TILE ? TILE / t->inner : 1;
+    const int64_t end = smaller((band + 1) * r->band, t->length), together = r->together;
     double own[STRIPE],
         *results = r->partial ? r->partial + (slab * r->bands + band) * t->inner + left : own;
     begin_results(results, width, is_max);
@@ -197,6 +200,7 @@ void KERNEL(reduce_terms)(ad_stream *stream, const ad_reduce_task *task, const a
     }
     r.band = band_size / task->inner > least_band ? band_size / task->inner : least_band;
     r.bands = task->length > r.band ? parts_of(task->length, r.band) : 1;
+    r.together = task->inner < TILE ? TILE / task->inner : 1;
     r.stripes = parts_of(task->inner, STRIPE);
     const size_t scratch = stream->scratch->position;
     if (r.bands > 1)
