@@ -99,10 +99,11 @@ static void round_results(real *out, const double *results, int64_t width,
 
 /* ---- The whole. A *slab* is the [length, inner] terms of one row of results. ---- */
 
-typedef struct {
+typedef struct reduction {
     const ad_reduce_task *task;
     const ad_chain_task *chain;
-    int64_t slabs; /* in one tile, if they are small; otherwise 0 */
+    void (*reduce_item)(const struct reduction *r, chain_run *run, int64_t item);
+    int64_t slabs; /* in one tile, if they are small */
     int64_t band, bands,
         stripes;      /* a large slab is cut into bands of rows and stripes of columns */
     int64_t together; /* rows that fit in one tile, or 1 */
@@ -167,7 +168,7 @@ static void reduce_items(ad_stream *stream, const void *context, int64_t first, 
     chain_run run;
     if (!r->chain || KERNEL(begin_chain)(stream, &run, r->chain))
         for (int64_t item = first; item < end; item++)
-            (r->slabs > 0 ? reduce_small_slabs : reduce_part_of_slab)(r, &run, item);
+            r->reduce_item(r, &run, item);
     ad_arena_rewind(stream->scratch, scratch);
 }
 
@@ -194,10 +195,12 @@ void KERNEL(reduce_terms)(ad_stream *stream, const ad_reduce_task *task, const a
     if (task->inner == 0)
         return;
     if (size <= TILE && task->inner <= TILE) {
+        r.reduce_item = reduce_small_slabs;
         r.slabs = TILE / (size > task->inner ? size : task->inner);
         ad_spread(stream, reduce_items, &r, parts_of(task->outer, r.slabs), work);
         return;
     }
+    r.reduce_item = reduce_part_of_slab;
     r.band = band_size / task->inner > least_band ? band_size / task->inner : least_band;
     r.bands = task->length > r.band ? parts_of(task->length, r.band) : 1;
     r.together = task->inner < TILE ? TILE / task->inner : 1;
