@@ -132,10 +132,11 @@ static void write_vocabulary(void)
     fclose(file);
 }
 
-TEST(text_becomes_tokens_and_comes_back)
+TEST_EACH(text_becomes_tokens_and_comes_back, 2)
 {
     write_vocabulary();
-    write_text("merges.txt", "#version: 0.2\r\nb c\r\na b\r\n\xC4\xA0 a\r\n");
+    write_text("merges.txt", _i ? "#version: 0.2\r\nb c\r\na b\r\n\xC4\xA0 a\r\n"
+                                : "#version: 0.2\rb c \r \ra b\r\xC4\xA0 a");
     nn_tokeniser *tokeniser = nn_tokeniser_open(".", &error);
     ASSERT_OK(tokeniser);
     const char *text = "abc  abc.<|endoftext|>ab\n\xC3\xA9";

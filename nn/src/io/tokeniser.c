@@ -109,9 +109,12 @@ static bool read_merges(nn_tokeniser *t, const char *path, ad_error *error)
     nn_unmap(&file);
     bool ok = t->merges != NULL;
     char *rest = text;
+    const char *line_end = ok && strchr(text, '\n') ? "\n" : "\r";
     for (int number = 1; ok && rest; number++) {
-        char *line = strsep(&rest, "\n");
-        line[strcspn(line, "\r")] = '\0';
+        char *line = strsep(&rest, line_end);
+        /* No token is spelled with a space. */
+        for (char *end = line + strlen(line); end > line && strchr(" \t\r", end[-1]); end--)
+            end[-1] = '\0';
         if (*line && (number > 1 || !strstr(line, "#version")) && !read_merge(t, line))
             ok =
                 ad_error_set(error, "%s: line %d is no pair of tokens in vocab.json", path, number);
