@@ -109,7 +109,7 @@ static bool read_merges(nn_tokeniser *t, const char *path, ad_error *error)
     nn_unmap(&file);
     bool ok = t->merges != NULL;
     char *rest = text;
-    const char *line_end = ok && strchr(text, '\n') ? "\n" : "\r";
+    const char *line_end = text && strchr(text, '\n') ? "\n" : "\r";
     for (int number = 1; ok && rest; number++) {
         char *line = strsep(&rest, line_end);
         /* No token is spelled with a space. */
