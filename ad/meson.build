@@ -35,9 +35,7 @@ ad_private = include_directories('src/tape', 'src/modes', 'src/kernels', 'src/th
 # One source, compiled for each type and instruction set. device.c chooses at run time.
 variants = {'f64': ['-DREAL_BITS=64'], 'f32': ['-DREAL_BITS=32']}
 if host_machine.cpu_family() == 'x86_64'
-  # Under UBSan, checking each pointer stops loops from vectorising. ASan still checks each access,
-  # and the plain variants of the same sources keep every check.
-  avx2 = ['-DREAL_BITS=32', '-DVECTORS', '-mavx2', '-mfma', '-fno-sanitize=pointer-overflow,null,object-size,alignment']
+  avx2 = ['-DREAL_BITS=32', '-DVECTORS', '-mavx2', '-mfma']
   libmvec = cc.find_library('mvec', required: false)
   if cc.get_id() == 'gcc' and cc.has_function('_ZGVdN8vv_atan2f', dependencies: libmvec)
     avx2 += '-DVECTOR_LIBM'
