@@ -95,10 +95,7 @@ meanflow_batch meanflow_draw_batch(const meanflow_model *model, const meanflow_d
     const ad_dtype dtype = model->weights.dtype;
     ad_key key = ad_skip_rows(
         ad_fold(ad_fold(ad_seed((uint64_t)settings->seed), KEY_STEPS), (uint64_t)step), first);
-    int64_t *chosen = ad_shape_count(AD_SHAPE(count)) >= 0 ? BUFFER(tape, int64_t, count) : NULL;
-    const ad_key of_rows = ad_fold(key, KEY_ROWS);
-    for (int64_t i = 0; chosen && i < count; i++)
-        chosen[i] = ad_random_index(of_rows, i, data->rows);
+    const int64_t *chosen = draw_row_numbers(data, ad_fold(key, KEY_ROWS), count, tape);
     const meanflow_rows rows = fetch_for_training(model, data, chosen, count, tape, key);
     meanflow_batch batch = {.space = &model->domain.space,
                             .field = {.model = model,

@@ -1,6 +1,4 @@
-#include <dualtape/meanflow.h>
-
-#include <string.h>
+#include "small.h"
 
 void meanflow_read_point(const meanflow_data *data, int64_t size, int64_t row, float *point)
 {
@@ -48,12 +46,8 @@ meanflow_rows meanflow_fetch(const meanflow_domain *domain, const meanflow_data 
 meanflow_rows meanflow_fetch_random(const meanflow_domain *domain, const meanflow_data *data,
                                     ad_key key, int64_t count, ad_tape *tape, ad_dtype dtype)
 {
-    int64_t *rows = ad_shape_count(AD_SHAPE(count)) >= 0
-                        ? ad_tape_buffer(tape, (size_t)count * sizeof(int64_t))
-                        : NULL;
-    for (int64_t i = 0; rows && i < count; i++)
-        rows[i] = ad_random_index(key, i, data->rows);
-    return meanflow_fetch(domain, data, rows, count, tape, dtype);
+    return meanflow_fetch(domain, data, draw_row_numbers(data, key, count, tape), count, tape,
+                          dtype);
 }
 
 meanflow_rows meanflow_fetch_range(const meanflow_domain *domain, const meanflow_data *data,

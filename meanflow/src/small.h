@@ -50,4 +50,14 @@ static inline void *zeroed_buffer(ad_tape *owner, size_t bytes)
     return memory ? memset(memory, 0, bytes) : NULL;
 }
 
+/* The numbers of `count` rows, drawn with replacement, in such memory. */
+static inline const int64_t *draw_row_numbers(const meanflow_data *data, ad_key key, int64_t count,
+                                              ad_tape *owner)
+{
+    int64_t *rows = ad_shape_count(AD_SHAPE(count)) >= 0 ? BUFFER(owner, int64_t, count) : NULL;
+    for (int64_t i = 0; rows && i < count; i++)
+        rows[i] = ad_random_index(key, i, data->rows);
+    return rows;
+}
+
 #endif

@@ -105,9 +105,8 @@ typedef struct reduction {
     void (*reduce_item)(const struct reduction *r, chain_run *run, int64_t item);
     int64_t slabs; /* in one tile, if they are small */
     int64_t band, bands,
-        stripes;      /* a large slab is cut into bands of rows and stripes of columns */
-    int64_t together; /* rows that fit in one tile, or 1 */
-    double *partial;  /* [outer, bands, inner], if there are several bands */
+        stripes;     /* a large slab is cut into bands of rows and stripes of columns */
+    double *partial; /* [outer, bands, inner], if there are several bands */
 } reduction;
 
 static const real *terms_at(const reduction *r, chain_run *run, int64_t first, int64_t count)
@@ -144,7 +143,8 @@ static void reduce_part_of_slab(const reduction *r, chain_run *run, int64_t item
     const bool is_max = t->kind == AD_REDUCE_MAX;
     const int64_t left = item % r->stripes * STRIPE, width = smaller(STRIPE, t->inner - left);
     const int64_t band = item / r->stripes % r->bands, slab = item / r->stripes / r->bands;
-    const int64_t end = smaller((band + 1) * r->band, t->length), together = r->together;
+    const int64_t end = smaller((band + 1) * r->band, t->length),
+                  together = t->inner < TILE ? TILE / t->inner : 1;
     double own[STRIPE],
         *results = r->partial ? r->partial + (slab * r->bands + band) * t->inner + left : own;
     begin_results(results, width, is_max);
@@ -203,7 +203,6 @@ void KERNEL(reduce_terms)(ad_stream *stream, const ad_reduce_task *task, const a
     r.reduce_item = reduce_part_of_slab;
     r.band = band_size / task->inner > least_band ? band_size / task->inner : least_band;
     r.bands = task->length > r.band ? parts_of(task->length, r.band) : 1;
-    r.together = task->inner < TILE ? TILE / task->inner : 1;
     r.stripes = parts_of(task->inner, STRIPE);
     const size_t scratch = stream->scratch->position;
     if (r.bands > 1)
